@@ -1,0 +1,36 @@
+"""Count plants in UAV and satellite orthomosaics."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from geocount.errors import GeocountError
+
+if TYPE_CHECKING:
+    from geocount.counting import count
+    from geocount.raster.ortho import open_ortho
+    from geocount.result import CountResult
+    from geocount.training.evaluation import evaluate
+    from geocount.training.loop import train
+
+__all__ = ["CountResult", "GeocountError", "count", "evaluate", "open_ortho", "train"]
+
+# Loaded on first use, so that `geocount --help` and `open_ortho` start without torch.
+_HOMES = {
+    "CountResult": "result",
+    "count": "counting",
+    "evaluate": "training.evaluation",
+    "open_ortho": "raster.ortho",
+    "train": "training.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("geocount")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'geocount' has no attribute '{name}'")
+    return getattr(import_module(f"geocount.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

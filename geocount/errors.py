@@ -1,0 +1,33 @@
+"""Every error that geocount raises on purpose. Each message names the file, the value and the fix."""
+
+
+class GeocountError(Exception):
+    """Something that the user can put right."""
+
+
+class RasterError(GeocountError):
+    """The imagery cannot be read or counted."""
+
+
+class VectorError(GeocountError):
+    """The plots or exemplars cannot be used."""
+
+
+class ModelError(GeocountError):
+    """The model or its backbone cannot be loaded, or does not suit the input."""
+
+
+class OptionError(GeocountError):
+    """An option has a value that makes no sense."""
+
+
+class OutputError(GeocountError):
+    """The results cannot be written."""
+
+
+class LabelError(GeocountError):
+    """A label file is malformed."""
+
+
+class RecipeError(GeocountError):
+    """A training recipe is malformed."""

@@ -1,0 +1,39 @@
+"""A progress bar with the time left, for work that turns out to be long."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress
+
+QUIET_SECONDS = 1.0
+LOG_EVERY_SECONDS = 30.0
+
+
+@contextmanager
+def progress_bar(description: str, total: int, enabled: bool = True, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances the bar. A log file gets a line now and then instead of a bar."""
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True, speed_estimate_period=300)
+    bar.add_task(description, total=total, completed=done)
+    task = bar.tasks[0]
+    live = console.is_terminal or console.is_jupyter
+    next_report = time.monotonic() + (QUIET_SECONDS if live else LOG_EVERY_SECONDS)
+
+    def advance(amount: int) -> None:
+        nonlocal next_report
+        bar.advance(task.id, amount)
+        if not enabled or time.monotonic() < next_report:
+            return
+        next_report = time.monotonic() + LOG_EVERY_SECONDS
+        if live:
+            bar.start()
+        elif task.time_remaining is not None:
+            console.print(f"{description}: {task.percentage:.0f}%, {task.time_remaining / 60:.1f} min left")
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,116 @@
+"""Tables as people and spreadsheets save them."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from geocount.errors import GeocountError
+
+SEPARATORS = ",;\t|"
+HEADER_SEARCH_ROWS = 50
+_GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def _column_key(header: str) -> str:
+    return re.sub(r"[\s_-]+", "", header).lower()
+
+
+@dataclass(frozen=True)
+class Row:
+    """Columns are found whatever their case, spaces, hyphens and underscores."""
+
+    table: "Table"
+    line: int
+    cells: dict[str, str]
+
+    def text(self, column: str) -> str:
+        return self.cells.get(_column_key(column), "")
+
+    def number(self, column: str) -> float:
+        text = self.text(column)
+        if self.table.decimal_mark not in text and _GROUPED_OR_DECIMAL.fullmatch(text):
+            raise self.error(f"{column} is '{text}', which may be thousands or decimals. Save it without grouping")
+        try:
+            value = float(text.replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.error(f"{column} is '{text}'. Give a number")
+        return value
+
+    @property
+    def place(self) -> str:
+        return f"{self.table.path}, row {self.line}"
+
+    def error(self, problem: str) -> GeocountError:
+        return self.table.error_type(f"{self.place}: {problem}.")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    error_type: type[GeocountError]
+    decimal_mark: str
+
+
+def read_table(path: Path, required: Sequence[str | tuple[str, ...]], error_type: type[GeocountError]) -> list[Row]:
+    """The rows under the first line that names every required column, or one of each tuple of alternatives."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise error_type(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise error_type(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    wanted = [(column,) if isinstance(column, str) else column for column in required]
+    for separator in SEPARATORS:
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+        try:
+            for line, cells in lines:
+                header = [_column_key(cell) for cell in cells]
+                if all(any(_column_key(name) in header for name in names) for names in wanted):
+                    return _rows(path, error_type, separator, header, [entry for entry in lines if any(entry[1])])
+                if line > HEADER_SEARCH_ROWS:
+                    break
+        except csv.Error as error:
+            raise error_type(f"{path}, row {reader.line_num}: {error}. Check its quotation marks.") from error
+    raise error_type(f"{path} has no header row with the columns {', '.join(map(' or '.join, wanted))}. Add one.")
+
+
+def _rows(
+    path: Path, error_type: type[GeocountError], separator: str, header: list[str], body: list[tuple[int, list[str]]]
+) -> list[Row]:
+    if repeated := {name for name in header if name and header.count(name) > 1}:
+        raise error_type(f"{path} has the column {min(repeated)} twice. Keep one.")
+    numbers = [cell for _, cells in body for cell in cells if re.fullmatch(r"[+-]?\d+[.,]\d+", cell)]
+    marks = {"," if "," in cell else "." for cell in numbers if not _GROUPED_OR_DECIMAL.fullmatch(cell)}
+    # Where no number settles it, only a comma-separated file can be trusted to use the point.
+    decimal_mark = marks.pop() if len(marks) == 1 else "." if separator == "," else "?"
+    table = Table(path, error_type, decimal_mark)
+    rows = []
+    for line, cells in body:
+        row = Row(table, line, dict(zip(header, cells, strict=False)))
+        if any(cells[len(header) :]):
+            raise row.error(f"it has {len(cells)} values under {len(header)} columns. Check for stray '{separator}'")
+        if [_column_key(cell) for cell in cells] != header:
+            rows.append(row)
+    return rows
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Write CSV in which text that a spreadsheet would run as a formula stays text."""
+
+    def as_text(value: object) -> object:
+        is_formula = isinstance(value, str) and re.match(r"[=@\t\r]|[+-](?![\d.]*$)", value.lstrip(" "))
+        return f"'{value}" if is_formula else value
+
+    table = table.rename(columns=as_text)
+    for column in table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
+        table[column] = table[column].map(as_text)
+    table.to_csv(path, index=False)
