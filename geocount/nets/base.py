@@ -1,0 +1,79 @@
+"""What the engine and the training loop need from any counting network."""
+
+from typing import NamedTuple
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+# Pixels without imagery are shown as the mean colour, which normalises to zero.
+NODATA_COLOUR = (124, 116, 104)
+
+
+class NetworkConfig(BaseModel):
+    """Lengths are in pixels at the working scale."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    tile_px: int
+    overlap_px: int
+    cell_px: int
+    plant_px: float
+    """The side of a plant's box that imagery is resampled to."""
+    plant_px_range: tuple[float, float]
+    """The plant sizes that training covers."""
+    whole_plants: bool = True
+    """Pull each peak of the density towards a whole number when counting."""
+
+
+class Exemplars(NamedTuple):
+    """Encoded exemplars. A batch axis of 1 serves every tile of a batch."""
+
+    tokens: Tensor
+    """(batch, shots, tokens, width)"""
+    sizes_wh: Tensor
+    """(batch, shots, 2)"""
+
+    @property
+    def longest_side_px(self) -> float:
+        return float(self.sizes_wh.max())
+
+
+class Network(nn.Module):
+    """Maps normalised tiles (batch, 3, y, x) to plants per cell (batch, y / cell, x / cell).
+
+    The work is split into `encode` and `decode` so that training can reuse the output of frozen layers.
+    """
+
+    config: NetworkConfig
+    tolerates_bfloat16 = False
+    """Whether its 8 bits of precision keep each plot within 0.5% or 0.1 plant of float32."""
+
+    def encode(self, images: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def decode(self, features: Tensor, images: Tensor, exemplars: Exemplars | None) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, images: Tensor, exemplars: Exemplars | None = None) -> Tensor:
+        return self.decode(self.encode(images), images, exemplars)
+
+    def maps(self, images: Tensor, exemplars: Exemplars | None) -> Tensor:
+        """Counts per cell and, if the network has one, its match map: (batch, 1 or 2, y, x)."""
+        return self(images, exemplars)[:, None]
+
+    def margin_px(self, exemplars: Exemplars | None) -> int:
+        """The border of a tile whose counts are not to be used."""
+        return self.config.cell_px
+
+    def for_inference(self) -> "Network":
+        """The fastest network that computes the same function."""
+        return self
+
+
+def normalise(pixels: Tensor) -> Tensor:
+    """Turn bytes (..., y, x, 3) into the float32 (..., 3, y, x) that the networks take."""
+    mean, std = (torch.tensor(values, device=pixels.device) * 255 for values in (IMAGENET_MEAN, IMAGENET_STD))
+    return ((pixels - mean) / std).transpose(-1, -2).transpose(-2, -3)
