@@ -1,0 +1,1 @@
+"""Vector files and sums per plot. No torch."""

@@ -1,0 +1,1 @@
+"""Opening rasters, their bands, validity and ground scale, and writing COGs. No torch."""
