@@ -1,0 +1,1 @@
+"""From a raster and a network to counts per cell."""

@@ -1,0 +1,67 @@
+"""A network compiled by OpenVINO, the fastest CPU runtime measured. Compiling takes seconds, so only large jobs do."""
+
+import io
+import sys
+import warnings
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from geocount.nets.base import Exemplars, Network, normalise
+
+CONVERTER = "openvino.tools.ovc"
+
+
+def _import_openvino() -> ModuleType:
+    """OpenVINO's converter reports to Intel as soon as it is imported. It is optional, so keep it out."""
+    if "openvino" in sys.modules:
+        return sys.modules["openvino"]
+    sys.modules[CONVERTER] = None  # type: ignore[assignment]
+    try:
+        return import_module("openvino")
+    finally:
+        del sys.modules[CONVERTER]
+
+
+class _BytesToMaps(nn.Module):
+    def __init__(self, network: Network, exemplars: Exemplars | None) -> None:
+        super().__init__()
+        self.network, self.exemplars = network, exemplars
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.network.maps(normalise(pixels.float()), self.exemplars)
+
+
+class CompiledNetwork:
+    """The exemplars are built in. Tiles run side by side, one per core."""
+
+    def __init__(self, network: Network, exemplars: Exemplars | None, bfloat16: bool) -> None:
+        module = _BytesToMaps(network, exemplars).eval()
+        example = torch.zeros((1, network.config.tile_px, network.config.tile_px, 3), dtype=torch.uint8)
+        graph = io.BytesIO()
+        # Tracing warns of each Python value that it fixes, and fixing them is the point.
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            module(example)  # Caches the resampled position embedding, which ONNX cannot compute.
+            torch.onnx.export(module, (example,), graph, dynamo=False, opset_version=18)  # type: ignore[arg-type]
+        openvino = _import_openvino()
+        core, threads = openvino.Core(), torch.get_num_threads()
+        settings = {
+            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
+            "INFERENCE_NUM_THREADS": threads,
+            "NUM_STREAMS": str(threads),
+            # Several workers on one machine would otherwise pin themselves to the same cores.
+            "ENABLE_CPU_PINNING": False,
+        }
+        self._queue = openvino.AsyncInferQueue(core.compile_model(core.read_model(graph.getvalue()), "CPU", settings))
+        self._queue.set_callback(lambda request, keep: keep(request.get_output_tensor().data[0].copy()))
+
+    def __call__(self, tiles: Tensor) -> Tensor:
+        maps: dict[int, np.ndarray] = {}
+        for index, tile in enumerate(tiles.numpy()):
+            self._queue.start_async([tile[None]], partial(maps.__setitem__, index))
+        self._queue.wait_all()
+        return torch.from_numpy(np.stack([maps[index] for index in range(len(tiles))]))

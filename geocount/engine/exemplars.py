@@ -1,0 +1,32 @@
+"""Exemplar pictures, cut once for a whole raster."""
+
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+import numpy as np
+
+from geocount.engine.scale import size_on
+from geocount.nets.base import NODATA_COLOUR
+from geocount.nets.tasselnet import TasselNetConfig
+from geocount.plots.boxes import Box
+from geocount.raster.imagery import Imagery
+from geocount.raster.resample import read_picture
+
+
+@dataclass(frozen=True)
+class ExemplarCrops:
+    pixels: np.ndarray = field(compare=False)
+    """Bytes (shots, y, x, 3)."""
+    sizes_wh: np.ndarray = field(compare=False)
+    """The boxes at the working scale."""
+    key: str = field(default_factory=lambda: uuid4().hex)
+    """Tells a worker that it has encoded these already."""
+
+
+def cut_exemplars(boxes: list[Box], imagery: Imagery, zoom_xy: np.ndarray, config: TasselNetConfig) -> ExemplarCrops:
+    pictures = []
+    for box in boxes:
+        margin = box.size_wh * (config.exemplar_context - 1) / 2
+        window = box.xyxy + np.hstack([-margin, margin])
+        pictures.append(read_picture(box.imagery, window, (config.exemplar_px,) * 2, NODATA_COLOUR)[0])
+    return ExemplarCrops(np.stack(pictures), np.array([size_on(imagery, box) * zoom_xy for box in boxes], np.float32))

@@ -1,0 +1,112 @@
+"""A counting job: everything decided and checked, and the work on one block of it."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from geocount.engine.exemplars import ExemplarCrops, cut_exemplars
+from geocount.engine.runners import RunnerSpec
+from geocount.engine.scale import Scale, working_scale
+from geocount.engine.stitching import CANVAS_LAYERS
+from geocount.engine.tiling import Block, Tiling, tile_block
+from geocount.errors import OptionError, RasterError
+from geocount.nets.base import NODATA_COLOUR
+from geocount.nets.tasselnet import TasselNetConfig
+from geocount.plots.boxes import Box
+from geocount.raster.grid import Grid
+from geocount.raster.imagery import Imagery
+from geocount.raster.resample import read_patch
+
+MAX_TILES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Job:
+    imagery: Imagery
+    spec: RunnerSpec
+    scale: Scale
+    crops: ExemplarCrops | None
+    cell_grid: Grid
+    tiling: Tiling
+    batch_size: int
+    compiled: bool
+
+    @property
+    def runtime(self) -> str:
+        return self.spec.runner().describe(self.compiled)
+
+    def run_network(self, tiles: list[np.ndarray]) -> np.ndarray:
+        return self.spec.runner().run(tiles, self.crops, self.batch_size, self.compiled)
+
+    @property
+    def pixels_per_cell_xy(self) -> np.ndarray:
+        return self.imagery.grid.size_xy / self.cell_grid.size_xy
+
+    def box_on_raster(self, block: Block) -> np.ndarray:
+        return self.tiling.box_xyxy(block) * np.tile(self.pixels_per_cell_xy, 2)
+
+    def count_block(self, block: Block, wanted: np.ndarray) -> tuple[np.ndarray, int]:
+        """The block's canvas of weighted sums, and how many tiles the network ran on."""
+        config, (down, across) = self.spec.model.info.config, (self.tiling.y, self.tiling.x)
+        left, top, right, bottom = self.tiling.box_xyxy(block)
+        canvas = np.zeros((CANVAS_LAYERS, bottom - top, right - left), np.float32)
+        if not wanted.any():
+            return canvas, 0
+        step_xy = self.pixels_per_cell_xy / config.cell_px
+        patch = read_patch(self.imagery, self.box_on_raster(block), step_xy, NODATA_COLOUR)
+
+        tiles, places = [], []
+        for (row, column), is_wanted in zip(product(block.rows, block.columns), wanted.ravel(), strict=True):
+            if not is_wanted:
+                continue
+            pixels, valid = patch.cut(self.box_on_raster(tile_block(row, column)), (config.tile_px,) * 2)
+            y, x = down.start(row) - top, across.start(column) - left
+            place = canvas[:, y : y + down.tile, x : x + across.tile]
+            weights = np.outer(down.weights(row), across.weights(column))
+            imaged = weights * _cell_means(valid, config.cell_px)
+            place[2:] += (imaged, weights)
+            if imaged.any():
+                tiles.append(pixels)
+                places.append((place, weights))
+        if tiles:
+            for maps, (place, weights) in zip(self.run_network(tiles), places, strict=True):
+                place[: len(maps)] += maps * weights
+        return canvas, len(tiles)
+
+
+def _cell_means(valid: np.ndarray, cell_px: int) -> np.ndarray | float:
+    if valid.all():
+        return 1.0
+    side = len(valid) // cell_px
+    return valid.reshape(side, cell_px, side, cell_px).mean(axis=(1, 3), dtype=np.float32)
+
+
+def plan_job(
+    imagery: Imagery, spec: RunnerSpec, boxes: list[Box], resolution: str | float | None, batch_size: int | None
+) -> Job:
+    model, config = spec.model, spec.model.info.config
+    if model.needs_exemplars and not boxes:
+        raise OptionError(
+            f"The model {model.name} needs exemplars. Draw boxes around about three typical plants, and give that "
+            "file as --exemplars."
+        )
+    if batch_size is not None and batch_size < 1:
+        raise OptionError(f"The batch size is {batch_size}. Give 1 or more.")
+    scale = working_scale(imagery, model, boxes, resolution)
+    # A whole number of cells spans the raster exactly, so no count falls outside its footprint.
+    cells_x, cells_y = np.maximum(1, np.rint(imagery.grid.size_xy * scale.zoom_xy / config.cell_px)).tolist()
+    tile, overlap = config.tile_px // config.cell_px, config.overlap_px // config.cell_px
+    if cells_x * cells_y / (tile - overlap) ** 2 > MAX_TILES:
+        raise RasterError(
+            f"At the scale from {scale.origin}, {imagery.name} is past the limit of {MAX_TILES:,} tiles. "
+            "Check that scale, or split the raster."
+        )
+    cell_grid = imagery.grid.resized((int(cells_y), int(cells_x)))
+    crops = cut_exemplars(boxes, imagery, scale.zoom_xy, config) if isinstance(config, TasselNetConfig) else None
+
+    runner = spec.runner()
+    margin = runner.network.margin_px(runner.exemplars(crops)) // config.cell_px
+    tiling = Tiling.over(cell_grid.shape_yx, tile, overlap, margin)
+    batch_size, compiled = batch_size or runner.default_batch_size, runner.repays_compiling(tiling.count)
+    return Job(imagery, spec, scale, crops, cell_grid, tiling, batch_size, compiled)

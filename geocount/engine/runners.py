@@ -1,0 +1,98 @@
+"""Running a network over batches of tiles, as fast as the device allows."""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geocount.engine.compiled import CompiledNetwork
+from geocount.engine.exemplars import ExemplarCrops
+from geocount.errors import ModelError, OptionError
+from geocount.nets.base import Exemplars, normalise
+from geocount.nets.devices import choose_device, half_precision_dtype, tune_attention
+from geocount.nets.tasselnet import TasselNetV4
+from geocount.nets.weights import Model
+from geocount.nets.whole_plants import towards_whole_plants
+
+BATCH_SIZES = {"cpu": 1, "cuda": 64}
+COMPILE_FROM_TILES = 128
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class RunnerSpec:
+    """What a worker needs to build a runner. It holds no weights."""
+
+    model: Model
+    device: str = "auto"
+    precision: str = "auto"
+
+    def runner(self) -> "Runner":
+        with _loading:
+            return _load(self)
+
+
+class Runner:
+    def __init__(self, model: Model, device: torch.device, dtype: torch.dtype | None) -> None:
+        self.network = model.load_network().for_inference().requires_grad_(False).to(device)
+        self.device = device
+        self.dtype = None if dtype == torch.bfloat16 and not self.network.tolerates_bfloat16 else dtype
+        self.default_batch_size = BATCH_SIZES[device.type]
+        tune_attention(self.network, self.dtype)
+        # One thread computes, with every core or the whole GPU, while the others read.
+        self._computing = threading.Lock()
+        self.exemplars = lru_cache(maxsize=1)(self._encode)
+        self._compiled = lru_cache(maxsize=1)(self._compile)
+
+    def repays_compiling(self, tiles: int) -> bool:
+        return self.device.type == "cpu" and tiles >= COMPILE_FROM_TILES
+
+    def describe(self, compiled: bool) -> str:
+        precision = str(self.dtype or torch.float32).removeprefix("torch.")
+        return f"{self.device.type}, {'OpenVINO' if compiled else 'torch'}, {precision}"
+
+    def _encode(self, crops: ExemplarCrops | None) -> Exemplars | None:
+        """In float32, and once for all tiles."""
+        if crops is None or not isinstance(self.network, TasselNetV4):
+            return None
+        pixels, sizes_wh = (torch.tensor(part, device=self.device)[None] for part in (crops.pixels, crops.sizes_wh))
+        return self.network.encode_exemplars(normalise(pixels), sizes_wh)
+
+    def _compile(self, crops: ExemplarCrops | None) -> CompiledNetwork:
+        return CompiledNetwork(self.network, self.exemplars(crops), bfloat16=self.dtype is not None)
+
+    def run(self, tiles: list[np.ndarray], crops: ExemplarCrops | None, batch_size: int, compiled: bool) -> np.ndarray:
+        """Counts and any match map per cell (tiles, 1 or 2, y, x), from tiles of bytes (y, x, 3)."""
+        staged = torch.empty((len(tiles), *tiles[0].shape), dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+        np.stack(tiles, out=staged.numpy())
+        with self._computing:
+            if compiled:
+                maps = self._compiled(crops)(staged)
+            else:
+                exemplars = self.exemplars(crops)
+                with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
+                    maps = torch.cat([self._run_batch(batch, exemplars) for batch in staged.split(batch_size)])
+        if self.network.config.whole_plants:
+            maps[:, 0] = towards_whole_plants(maps[:, 0])
+        if not maps.isfinite().all():
+            raise ModelError(f"The network overflowed on {self.describe(compiled)}. Add --precision float32.")
+        return maps.cpu().numpy()
+
+    def _run_batch(self, batch: Tensor, exemplars: Exemplars | None) -> Tensor:
+        try:
+            return self.network.maps(normalise(batch.to(self.device, non_blocking=True)), exemplars)
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+        return torch.cat([self._run_batch(half, exemplars) for half in batch.chunk(2)])
+
+
+@lru_cache(maxsize=2)
+def _load(spec: RunnerSpec) -> Runner:
+    if spec.precision not in ("auto", "float32"):
+        raise OptionError(f"There is no precision '{spec.precision}'. Give auto or float32.")
+    device = choose_device(spec.device)
+    return Runner(spec.model, device, half_precision_dtype(device) if spec.precision == "auto" else None)

@@ -1,0 +1,69 @@
+"""Putting a set of files into a folder so that a half-written result never looks finished."""
+
+import json
+import shutil
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from uuid import uuid4
+
+from geocount.errors import OutputError
+
+RUN_FILE = "run.json"
+RUN_FORMAT = 1
+
+
+def output_names(with_plots: bool) -> list[str]:
+    return ["density.tif", *(["plots.geojson", "plots.csv"] if with_plots else []), RUN_FILE]
+
+
+def check_destination(folder: Path, names: Collection[str], overwrite: bool, inputs: Collection[Path]) -> None:
+    for path in (folder / name for name in {*names, *_earlier_outputs(folder)}):
+        if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+            raise OutputError(f"{path} is an input, and the results would replace it. Choose another output folder.")
+    if not overwrite and (present := [name for name in names if (folder / name).exists()]):
+        raise OutputError(f"{folder} already holds {', '.join(present)}. Choose another folder, or add --overwrite.")
+    _staging_folder(folder).rmdir()
+
+
+def publish(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
+    """Write everything aside, then move it in. run.json leaves first and arrives last: it marks a finished result."""
+    staging = _staging_folder(folder)
+    try:
+        for name, write in writers.items():
+            write(staging / name)
+        if not folder.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            staging.rename(folder)
+            return
+        # GDAL and QGIS cache a raster's statistics beside it, and would style the new one by them.
+        for name in [RUN_FILE, *_earlier_outputs(folder), "density.tif.aux.xml"]:
+            (folder / name).unlink(missing_ok=True)
+        for name in sorted(writers, key=lambda name: name == RUN_FILE):
+            (staging / name).replace(folder / name)
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write the results to {folder}: {error.strerror or error}. "
+            "Check that the disk has room and that no program has the files open."
+        ) from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _staging_folder(folder: Path) -> Path:
+    """A hidden folder on the same file system, so that moving out of it is atomic."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    staging = existing / f".geocount-partial-{uuid4().hex[:8]}"
+    try:
+        staging.mkdir()
+    except OSError as error:
+        raise OutputError(f"Cannot write to {existing}: {error.strerror}. Choose another output folder.") from error
+    return staging
+
+
+def _earlier_outputs(folder: Path) -> list[str]:
+    """Only files that an earlier run says it wrote are ever removed."""
+    try:
+        listed = json.loads((folder / RUN_FILE).read_text(encoding="utf-8"))["outputs"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    return [name for name in output_names(with_plots=True) if name in listed]

@@ -1,0 +1,86 @@
+"""What a count returns."""
+
+import json
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import geopandas as gpd
+import pandas as pd
+import xarray as xr
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from geocount.engine.job import Job
+from geocount.outputs import RUN_FILE, check_destination, output_names, publish
+from geocount.plots.vectors import Features
+from geocount.raster.cells import CellStore, Layer
+from geocount.tables import write_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False)
+class CountResult:
+    total: float
+    """Plants in the whole raster."""
+    plots: gpd.GeoDataFrame | None = field(repr=False)
+    """The plots in their own order and CRS, with their counts. None if none were given."""
+    run: dict[str, Any] = field(repr=False)
+    """What run.json holds."""
+    _job: Job = field(repr=False)
+    _cells: CellStore = field(repr=False)
+    _plot_features: Features | None = field(repr=False)
+    _inputs: list[Path] = field(repr=False)
+
+    @cached_property
+    def density(self) -> xr.DataArray:
+        """Plants per cell (y, x), lazy, NaN outside the imagery. Its sum is the total."""
+        return self._cells.as_array(Layer.PER_CELL, "plants_per_cell")
+
+    @cached_property
+    def density_m2(self) -> xr.DataArray | None:
+        """Plants per square metre of ground. None for a raster without a CRS."""
+        return None if self._cells.grid.crs is None else self._cells.as_array(Layer.PER_AREA, "plants_per_m2")
+
+    def plot(self, view: str = "density") -> "Figure":
+        """Draw the imagery, and beside it a view: density, or TasselNetV4's detection-like or density-like."""
+        from geocount.views.maps import result_figure
+
+        shapes = None if self._plot_features is None else self._plot_features.in_pixels
+        return result_figure(self._job, self._cells, view, shapes, None if self.plots is None else self.plots["count"])
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
+        """Write density.tif, plots.geojson, plots.csv and run.json: all of them, or none."""
+        folder, names = Path(folder).expanduser(), output_names(self.plots is not None)
+        check_destination(folder, names, overwrite, self._inputs)
+        writers = {
+            "density.tif": self._cells.save_cog,
+            "plots.geojson": self._write_plot_layer,
+            "plots.csv": self._write_plot_table,
+            RUN_FILE: lambda path: path.write_text(json.dumps(self.run | {"outputs": names}, indent=2) + "\n"),
+        }
+        publish(folder, {name: writers[name] for name in names})
+        return folder
+
+    def _saved_plots(self) -> gpd.GeoDataFrame:
+        """A named index holds the plots' IDs, so it becomes a column."""
+        assert self.plots is not None
+        names = [name for name in self.plots.index.names if name is not None and name not in self.plots.columns]
+        return self.plots.reset_index(names) if names else self.plots
+
+    def _write_plot_layer(self, path: Path) -> None:
+        plots, on_earth = self._saved_plots(), self._cells.grid.is_on_earth
+        plots = plots.to_crs("EPSG:4326") if on_earth else plots
+
+        try:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                plots.to_file(path, driver="GeoJSON", index=False, RFC7946=on_earth, COORDINATE_PRECISION=9)
+        except (DataLayerError, DataSourceError) as error:
+            raise OSError(str(error)) from error
+
+    def _write_plot_table(self, path: Path) -> None:
+        plots = self._saved_plots()
+        write_table(pd.DataFrame(plots.drop(columns=plots.active_geometry_name)), path)

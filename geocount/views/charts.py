@@ -1,0 +1,33 @@
+"""Charts of how well a model counts."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+
+def save_learning_curves(history: pd.DataFrame, path: Path) -> None:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    loss_axes, error_axes = figure.subplots(1, 2)
+    loss_axes.plot(history["step"], history["loss"], marker=".")
+    loss_axes.set(xlabel="Step", ylabel="Training loss")
+    for column in history.filter(like="error_"):
+        error_axes.plot(history["step"], history[column], linewidth=1, label=column.removeprefix("error_"))
+    error_axes.plot(history["step"], history["error"], color="black", marker=".", label="mean")
+    error_axes.set(xlabel="Step", ylabel="Validation error (1 − WCA)", ylim=(0, None))
+    error_axes.legend()
+    figure.savefig(path, dpi=110)
+
+
+def save_scatter(counts: pd.DataFrame, title: str, path: Path) -> None:
+    """Counted against true, with one colour per protocol."""
+    figure = Figure(figsize=(5, 5), layout="constrained")
+    axes = figure.subplots()
+    for protocol, rows in counts.groupby("protocol", sort=False):
+        axes.scatter(rows["true"], rows["counted"], s=14, alpha=0.6, label=str(protocol))
+    top = 1.05 * max(counts["true"].max(), counts["counted"].max(), 1)
+    axes.plot([0, top], [0, top], color="grey", linewidth=1)
+    axes.set(xlabel="True count", ylabel="Counted", xlim=(0, top), ylim=(0, top))
+    axes.set_title(title, parse_math=False)
+    axes.legend()
+    figure.savefig(path, dpi=110)
