@@ -1,0 +1,1 @@
+"""Labels, simulated fields, losses, the training loop and evaluation."""
