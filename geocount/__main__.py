@@ -1,0 +1,3 @@
+from geocount.cli import main
+
+main()
