@@ -97,9 +97,7 @@ def wheat(scratch):
     for name in counts["image"]:
         Image.open(DATA / "train/wheat/images" / name).reduce(2).save(scratch / "half.png")
         halved.append(geocount.count(scratch / "half.png", model="lwdnet-wheat").total)
-    print(
-        f"At half size: {sum(halved) / counts['counted'].sum():.3f} times the count, MAE {(counts['true'] - halved).abs().mean():.2f}"
-    )
+    print(f"At half size: {sum(halved) / counts['counted'].sum():.3f} times the count")
 
 
 with tempfile.TemporaryDirectory() as folder:

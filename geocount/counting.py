@@ -84,7 +84,7 @@ def count(
     wanted = wanted_tiles(job, plot_features.in_pixels if plot_features and plots_only else None)
     cells, tiles_run = run_job(job, wanted, progress)
     counted = time.perf_counter()
-    table = None if plot_features is None else plot_table(plot_features, imagery.grid, cells)
+    table = None if plot_features is None else plot_table(plot_features, imagery, cells)
 
     run = {
         "format": RUN_FORMAT,

@@ -1,6 +1,10 @@
 """Paths and URLs."""
 
 import re
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
 
 
 def is_remote(location: str) -> bool:
@@ -9,4 +13,13 @@ def is_remote(location: str) -> bool:
 
 def without_credentials(text: str) -> str:
     """Drop passwords and signatures from any URLs, so that messages and run.json can be shared."""
-    return re.sub(r"(://)(?:[^/\s@]*@)?([^\s?]*)(?:\?[^\s']*)?", r"\1\2", text)
+    text = re.sub(r"://[^/\s]*@", "://", text)
+    return re.sub(r"((?:://|/vsi)[^\s?]*)\?[^\s']*", r"\1", text)
+
+
+class TemporaryFolder:
+    """Lives as long as anything refers to it. A copy that is sent to a worker never removes it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="geocount-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
 
@@ -36,10 +37,11 @@ def publish(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> No
             staging.rename(folder)
             return
         # GDAL and QGIS cache a raster's statistics beside it, and would style the new one by them.
-        for name in [RUN_FILE, *_earlier_outputs(folder), "density.tif.aux.xml"]:
-            (folder / name).unlink(missing_ok=True)
-        for name in sorted(writers, key=lambda name: name == RUN_FILE):
-            (staging / name).replace(folder / name)
+        stale = dict.fromkeys([RUN_FILE, *_earlier_outputs(folder), *writers, "density.tif.aux.xml"])
+        moves = [(folder / name, staging / f"earlier-{name}") for name in stale if (folder / name).is_file()]
+        _move_all(
+            moves + [(staging / name, folder / name) for name in sorted(writers, key=lambda name: name == RUN_FILE)]
+        )
     except OSError as error:
         raise OutputError(
             f"Cannot write the results to {folder}: {error.strerror or error}. "
@@ -47,6 +49,15 @@ def publish(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> No
         ) from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """If one fails, as it does when a spreadsheet holds a file open, the others are undone."""
+    with ExitStack() as undo:
+        for source, target in moves:
+            source.replace(target)
+            undo.callback(target.replace, source)
+        undo.pop_all()
 
 
 def _staging_folder(folder: Path) -> Path:

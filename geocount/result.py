@@ -69,10 +69,16 @@ class CountResult:
         """A named index holds the plots' IDs, so it becomes a column."""
         assert self.plots is not None
         names = [name for name in self.plots.index.names if name is not None and name not in self.plots.columns]
-        return self.plots.reset_index(names) if names else self.plots
+        plots = self.plots.reset_index(names) if names else self.plots
+        # GeoJSON has one geometry per feature, and no durations.
+        others = plots.select_dtypes(["geometry", "timedelta"]).columns.drop(plots.active_geometry_name)
+        return plots.assign(
+            **{name: [None if pd.isna(value) else str(value) for value in plots[name]] for name in others}
+        )
 
     def _write_plot_layer(self, path: Path) -> None:
-        plots, on_earth = self._saved_plots(), self._cells.grid.is_on_earth
+        plots = self._saved_plots()
+        on_earth = plots.crs is not None and plots.crs.geodetic_crs is not None
         plots = plots.to_crs("EPSG:4326") if on_earth else plots
 
         try:

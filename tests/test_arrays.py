@@ -32,6 +32,8 @@ def test_open_ortho_is_lazy_and_georeferenced(dots):
         (lambda ortho: ortho.rio.clip(LEFT_HALF.geometry, drop=False), 40),
         (lambda ortho: ortho.where(ortho.x < ortho.x[120]), 40),
         (lambda ortho: ortho / 255, 80),
+        (lambda ortho: ortho.where(ortho.x < ortho.x[120]) + 5, 40),
+        (lambda ortho: ortho.where(ortho.x < ortho.x[120], 0).astype("uint8"), 40),
         (lambda ortho: ortho.astype("uint16") * 257, 80),
         (lambda ortho: ortho.transpose("y", "x", "band"), 80),
         (lambda ortho: ortho.sel(band=["blue", "red", "green"]), 80),
@@ -58,6 +60,35 @@ def test_an_array_from_rioxarray_keeps_its_files_band_order(tmp_path):
     colours = {"colorinterp": [ColorInterp.green, ColorInterp.blue, ColorInterp.red]}
     array = rioxarray.open_rasterio(write_raster(tmp_path / "a.tif", pixels, attributes=colours))
     assert geocount.count(array, model=stand_in()).total == pytest.approx(80, abs=0.05)
+
+
+def test_bands_picked_from_a_rioxarray_array_keep_their_meaning(tmp_path):
+    red, green, blue = dotted((192, 240), lattice((192, 240)))
+    names = {"descriptions": ("green", "blue", "red", "nir")}
+    array = rioxarray.open_rasterio(
+        write_raster(tmp_path / "a.tif", np.stack([green, blue, red, red]), attributes=names)
+    )
+    for picked in (array.sel(band=[3, 1, 2]), array[:3]):
+        assert geocount.count(picked, model=stand_in()).total == pytest.approx(80, abs=0.05)
+
+
+def test_rioxarrays_mask_of_single_bands_hides_no_plant(tmp_path):
+    pixels = dotted((192, 240), lattice((192, 240)))
+    pixels[2, pixels[1] > 200] = 0
+    path = write_raster(tmp_path / "a.tif", pixels, nodata=0)
+    masked, direct = (
+        geocount.count(ortho, model=stand_in()) for ortho in (rioxarray.open_rasterio(path, masked=True), path)
+    )
+    assert masked.total == pytest.approx(direct.total)
+
+
+def test_a_mosaic_clipped_to_a_plot_covers_it_and_not_its_neighbour(dots):
+    plots = on_map([(27, 27, 75, 123), (75, 27, 123, 123)])
+    table = geocount.count(
+        geocount.open_ortho(dots).rio.clip(plots.geometry[:1], drop=False), model=stand_in(), plots=plots
+    ).plots
+    assert table["coverage"].tolist() == [1, 0]
+    assert table["count"].isna().tolist() == [False, True]
 
 
 def test_a_bare_array_is_a_photograph():

@@ -1,6 +1,7 @@
 """Plots and exemplars as users' software writes them."""
 
 import json
+import shutil
 
 import geopandas as gpd
 import numpy as np
@@ -32,7 +33,17 @@ def without_prj(table, path):
     path.with_suffix(".prj").unlink()
 
 
+def zipped_with_its_folder(path):
+    (path.parent / "plots").mkdir()
+    PLOTS.to_file(path.parent / "plots/plots.shp")
+    shutil.make_archive(path.with_suffix(""), "zip", path.parent, "plots")
+
+
 WRITERS = {
+    "folder.zip": zipped_with_its_folder,
+    "two-geometries.parquet": lambda path: PLOTS.assign(middle=PLOTS.centroid, age=pd.Timedelta(3, "D")).to_parquet(
+        path
+    ),
     "rfc.geojson": lambda path: PLOTS.to_file(path, RFC7946=True, COORDINATE_PRECISION=10),
     "projected.geojson": PLOTS.to_file,
     "undeclared.geojson": lambda path: without_crs_member(PLOTS, path),
@@ -122,6 +133,15 @@ def test_every_column_survives_and_text_stays_text(dots, tmp_path):
 def test_a_geodataframes_named_index_is_kept(dots, tmp_path):
     counts(dots, PLOTS.set_index("plot"), out=tmp_path / "indexed")
     assert pd.read_csv(tmp_path / "indexed/plots.csv", dtype=str)["plot"].tolist() == ["007", "010"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "column"),
+    [("a.gpkg", {"FID": "number"}, "number"), ("a.geojson", {"ID_FIELD": "number"}, "id")],
+)
+def test_plot_numbers_stored_as_keys_are_kept(dots, tmp_path, name, options, column):
+    PLOTS.assign(number=[107, 208]).to_file(tmp_path / name, **options)
+    assert counts(dots, tmp_path / name)[column].tolist() == [107, 208]
 
 
 def test_shapes_drawn_on_a_photograph_in_qgis(tmp_path):

@@ -4,15 +4,17 @@ import subprocess
 import sys
 
 import numpy as np
+import pyproj
 import pytest
 import rasterio.shutil
 from affine import Affine
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.warp import reproject
-from support import REPOSITORY, SHARED, assert_same_plots, dotted, lattice, on_map, shared, stand_in, write_raster
+from support import REPOSITORY, SHARED, UTM, assert_same_plots, dotted, lattice, on_map, shared, stand_in, write_raster
 
 import geocount
 from geocount.errors import RasterError
+from geocount.raster import stacks
 from geocount.raster.ortho import as_imagery
 
 RGBA = {"colorinterp": [ColorInterp.red, ColorInterp.green, ColorInterp.blue, ColorInterp.alpha]}
@@ -53,6 +55,9 @@ def collar_variants(pixels, transform):
         "nan": (np.where(alpha, floats, np.nan), {}),
         "undeclared black": (black, {}),
         "undeclared white": (white, {}),
+        "undeclared white with opaque alpha": (np.vstack([white, np.full_like(alpha, 255)]), {"attributes": RGBA}),
+        "undeclared white with nodata 0": (white, {"nodata": 0}),
+        "undeclared black with nodata 255": (black, {"nodata": 255}),
         "undeclared black in jpeg": (black, jpeg),
     }
 
@@ -87,6 +92,7 @@ def near_infrared(pixels):
 ENCODINGS = {
     "8 bits in uint16": (lambda pixels: pixels.astype(np.uint16), {}),
     "12 bits": (lambda pixels: pixels.astype(np.uint16) * 16, {"bigtiff": "yes"}),
+    "reflectance times 10000": (lambda pixels: pixels.astype(np.uint16) * 20, {}),
     "14 bits": (lambda pixels: pixels.astype(np.uint16) * 64, {}),
     "float 0 to 255": (lambda pixels: pixels.astype(np.float32), {}),
     "dark reflectance": (lambda pixels: pixels / np.float32(3000), {}),
@@ -143,6 +149,8 @@ def test_a_vrt_a_world_file_an_external_mask_and_a_compound_crs(dots, tmp_path):
     write_raster(tmp_path / "world.png", pixels, driver="PNG", worldfile="yes")
     (tmp_path / "world.png.aux.xml").unlink()
     assert assert_counts_dots(tmp_path / "world.png").plots["area_m2"].isna().all()
+    (tmp_path / "world.prj").write_text(pyproj.CRS(UTM).to_wkt("WKT1_ESRI"))
+    assert assert_counts_dots(tmp_path / "world.png").plots["area_m2"][0] == pytest.approx(1.153, abs=0.001)
     assert_counts_dots(write_raster(tmp_path / "compound.tif", pixels, crs="EPSG:32632+5773"))
     with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False):
         write_raster(tmp_path / "masked.tif", pixels, mask=np.indices((192, 240))[1] < 120)
@@ -153,7 +161,7 @@ def test_a_vrt_a_world_file_an_external_mask_and_a_compound_crs(dots, tmp_path):
 def test_one_file_per_band(tmp_path):
     red, green, blue = dotted((192, 240), lattice((192, 240)))[:, None]
     bands = {"blue": blue, "green": green, "nir": red // 2, "red edge": red // 3, "red": red}
-    assert_counts_dots([write_raster(tmp_path / f"flight_{name}.tif", band) for name, band in bands.items()])
+    assert_counts_dots([write_raster(tmp_path / f"Green_Farm_{name}.tif", band) for name, band in bands.items()])
     numbered = [write_raster(tmp_path / f"B{number}.tif", band) for number, band in enumerate((green, blue, red), 2)]
     with pytest.raises(RasterError, match="--bands"):
         geocount.open_ortho(numbered)
@@ -166,10 +174,25 @@ def test_saturated_plants_are_not_nodata(tmp_path):
     assert as_imagery(write_raster(tmp_path / "a.tif", pixels, nodata=255)).read(slice(0, 192), slice(0, 240))[1].all()
 
 
+def test_a_hole_of_zeros_is_a_gap_and_white_mulch_is_not(tmp_path):
+    pixels = dotted((192, 240), [])
+    pixels[:, 48:96, 48:96], pixels[:, :, 144:200] = 0, 255
+    plots = on_map([(48, 48, 96, 96), (144, 0, 200, 192)])
+    result = geocount.count(write_raster(tmp_path / "a.tif", pixels), model=stand_in(), plots=plots)
+    assert result.plots["flags"].tolist() == ["no_imagery", ""]
+
+
+def test_a_large_png_is_decoded_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(stacks, "LARGEST_SEQUENTIAL_PIXELS", 1000)
+    ortho = geocount.open_ortho(write_raster(tmp_path / "a.png", dotted((192, 240), lattice((192, 240))), driver="PNG"))
+    (tmp_path / "a.png").unlink()
+    assert_counts_dots(ortho)
+
+
 def test_imagery_that_the_sample_misses_is_still_found(tmp_path):
     pixels = np.zeros((4, 1600, 1600), np.uint8)
     pixels[:3, 128:176, 128:176], pixels[3, 128:176, 128:176] = dotted((48, 48), [(20, 20)]), 255
-    pixels[:3, :64] = (np.array([0, 200, 0], np.uint8))[:, None, None]
+    pixels[1, :64] = 200
     result = geocount.count(write_raster(tmp_path / "a.tif", pixels, attributes=RGBA), model=stand_in(256, 32))
     assert result.total == pytest.approx(1, abs=0.01)
 
@@ -197,7 +220,7 @@ def test_a_cog_over_http_and_s3_without_leaking_its_signature(server, monkeypatc
     result = assert_counts_dots(f"http://{server}/bucket/cog.tif?signature=secret")
     assert "secret" not in str(result.run)
     with pytest.raises(RasterError, match=r"gone\.tif") as caught:
-        geocount.open_ortho(f"http://user:secret@{server}/gone.tif?signature=secret")
+        geocount.open_ortho(f"http://user:a@secret@{server}/gone.tif?signature=secret")
     assert "secret" not in str(caught.value)
     settings = {"S3_ENDPOINT": server, "HTTPS": "NO", "VIRTUAL_HOSTING": "FALSE", "NO_SIGN_REQUEST": "YES"}
     for name, value in (settings | {"EC2_METADATA_DISABLED": "true"}).items():

@@ -92,6 +92,21 @@ def test_a_failed_write_leaves_earlier_results_whole(dots, tmp_path, monkeypatch
     assert sorted(path.name for path in tmp_path.iterdir()) == ["dots.tif", "out"]
 
 
+def test_a_file_held_open_leaves_earlier_results_whole(dots, tmp_path, monkeypatch):
+    result = geocount.count(dots, model=stand_in(), plots=PLOTS, out=tmp_path / "out")
+    before, replace = contents(tmp_path / "out"), Path.replace
+
+    def locked_like_windows(path, target):
+        if path == tmp_path / "out/plots.csv":
+            raise PermissionError(13, "The file is in use")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", locked_like_windows)
+    with pytest.raises(OutputError, match="in use"):
+        result.save(tmp_path / "out", overwrite=True)
+    assert contents(tmp_path / "out") == before
+
+
 def run_script(script, *arguments):
     prelude = "import os, resource, signal, sys, geocount; from pathlib import Path; from support import stand_in\n"
     command = [sys.executable, "-c", prelude + script, *map(str, arguments)]

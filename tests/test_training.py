@@ -47,9 +47,7 @@ def test_fine_tuning_learns_a_new_species_and_the_model_counts(labelled, tmp_pat
     training = geocount.train(recipe, progress=False)
     assert training.history["loss"].iloc[-1] < 0.6 * training.history["loss"].iloc[0]
     assert {path.name for path in (tmp_path / "dots.run").iterdir()} == {"history.csv", "curves.png"}
-    picture = Image.open(labelled / "1.png").resize((384, 384), Image.Resampling.BICUBIC)
-    picture.save(tmp_path / "near.png")
-    assert geocount.count(tmp_path / "near.png", model=training.model).total == pytest.approx(25, rel=0.2)
+    assert geocount.count(labelled / "1.png", model=training.model).total == pytest.approx(25, rel=0.2)
     with pytest.raises(OutputError, match="--overwrite"):
         geocount.train(recipe)
 

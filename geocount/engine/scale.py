@@ -59,11 +59,17 @@ def working_scale(imagery: Imagery, model: Model, boxes: list[Box], resolution: 
                 "or box larger plants as --exemplars."
             )
 
+    if resolution is None and plant_px is not None:
+        return Scale(squaring * config.plant_px / plant_px, origin)
     if resolution is None:
-        return (
-            Scale(squaring, "native pixels")
-            if plant_px is None
-            else Scale(squaring * config.plant_px / plant_px, origin)
+        assumed_px = model.info.photograph_plant_px or config.plant_px
+        warning = (
+            f"Nothing says how large the plants in {imagery.name} are, so {model.name} takes them to be about "
+            f"{assumed_px:.0f} pixels across. If they are not, box one as --exemplars."
+        )
+        origin = "the training photographs" if model.info.photograph_plant_px else "native pixels"
+        return Scale(
+            squaring * config.plant_px / assumed_px, origin, None if imagery.grid.transform.is_identity else warning
         )
     metres = parse_resolution(resolution)
     if pixel_m is None:

@@ -29,6 +29,8 @@ class ModelInfo(BaseModel, frozen=True):
     config: Annotated[TasselNetConfig | LWDNetConfig, Field(discriminator="network")]
     plant_size_m: float | None = None
     """The side of a plant's box on the ground, for a model that counts one species."""
+    photograph_plant_px: float | None = None
+    """That side in the photographs it was trained on, if they had to be resampled to suit the network."""
 
 
 @dataclass(frozen=True)

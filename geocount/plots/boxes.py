@@ -6,14 +6,13 @@ from typing import TypeAlias
 
 import numpy as np
 import shapely
-from PIL import ExifTags, Image
-from PIL.JpegImagePlugin import JpegImageFile
 
 from geocount.errors import VectorError
 from geocount.plots.vectors import Vectors, read_features, require_polygons
 from geocount.raster.imagery import Imagery
 from geocount.raster.ortho import as_imagery
 from geocount.raster.resample import read_picture
+from geocount.raster.stacks import is_turned, open_dataset
 from geocount.tables import Row, read_table
 
 BOX_COLUMNS = ("xmin", "ymin", "xmax", "ymax")
@@ -86,17 +85,13 @@ def _from_table(path: Path, imagery: Imagery) -> list[Box]:
 
 
 def _refuse_turned(photograph: Path) -> None:
-    if photograph.suffix.lower() in (".jpg", ".jpeg") and photograph.is_file():
-        with JpegImageFile(photograph) as image:
-            if is_turned(image):
+    if photograph.is_file():
+        with open_dataset(str(photograph)) as dataset:
+            if is_turned(dataset):
                 raise VectorError(
                     f"{photograph} has an EXIF rotation, which some viewers apply and others do not, so pixel "
                     "coordinates on it are ambiguous. Save an upright copy, and draw the boxes on that."
                 )
-
-
-def is_turned(image: Image.Image) -> bool:
-    return image.getexif().get(ExifTags.Base.Orientation, 1) > 1
 
 
 def _from_polygons(source: Vectors, imagery: Imagery) -> list[Box]:

@@ -2,8 +2,9 @@
 
 import re
 import warnings
+import zipfile
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
 import geopandas as gpd
@@ -78,17 +79,26 @@ def _read_file(source: str, role: str) -> gpd.GeoDataFrame:
     path = Path(location).expanduser()
     if not path.exists():
         raise VectorError(f"The {role} file {location} does not exist. Check the path.")
+    dataset = str(path)
     try:
         if path.suffix.lower() in (".parquet", ".geoparquet"):
             return gpd.read_parquet(path)
-        layers = [str(name) for name, geometry_type in pyogrio.list_layers(path) if geometry_type]
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                folders = {
+                    str(PurePosixPath(name).parent)
+                    for name in archive.namelist()
+                    if re.search(r"(^|/)[^./][^/]*\.shp$", name, re.IGNORECASE)
+                }
+            dataset = f"/vsizip/{path}/{folders.pop()}".removesuffix("/.") if len(folders) == 1 else dataset
+        layers = [str(name) for name, geometry_type in pyogrio.list_layers(dataset) if geometry_type]
         if len(layers) > 1 and layer not in layers:
             raise VectorError(
                 f"{location} has the layers {', '.join(layers)}. Say which holds the {role}: "
                 f'"{location}|layername={layers[0]}".'
             )
         layer_name = layer or next(iter(layers), None)
-        info = pyogrio.read_info(path, layer=layer_name)
+        info = pyogrio.read_info(dataset, layer=layer_name)
         if info["features"] > MAX_FEATURES:
             raise VectorError(
                 f"{location} has {info['features']:,} features, past the limit of {MAX_FEATURES:,}. Split it."
@@ -96,12 +106,18 @@ def _read_file(source: str, role: str) -> gpd.GeoDataFrame:
         # IDs such as 2024-01-02 or 1:10 are text, not dates.
         options = {"DATE_AS_STRING": "YES"} if info["driver"] == "GeoJSON" else {}
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            table = pyogrio.read_dataframe(path, layer=layer_name, on_invalid="fix", datetime_as_string=True, **options)
+            table = pyogrio.read_dataframe(
+                dataset, layer=layer_name, fid_as_index=True, on_invalid="fix", datetime_as_string=True, **options
+            )
     except (DataSourceError, DataLayerError, ValueError, OSError) as error:
         cause = re.sub(r";? It might help.*", "", str(error), flags=re.DOTALL).rstrip(". ")
         raise VectorError(
             f"Cannot read the {role} in {location}: {cause}. Save them as GeoPackage or GeoJSON."
         ) from error
+    # GDAL hides a GeoPackage's key and a GeoJSON feature's id, either of which may be the plot's number.
+    numbered = info["driver"] == "GeoJSON" and table.index.tolist() != list(range(len(table)))
+    key = info["fid_column"] or ("id" if numbered else "fid")
+    table = table.rename_axis(key).reset_index(drop=key.lower() in ("fid", "ogc_fid") or key in table.columns)
     # One empty cell would otherwise turn plot 101 into 101.0.
     declared = zip(info["fields"], info["dtypes"], strict=True)
     return table.astype(
@@ -111,22 +127,22 @@ def _read_file(source: str, role: str) -> gpd.GeoDataFrame:
 
 def _readings(table: gpd.GeoDataFrame, grid: Grid) -> list[tuple[pyproj.CRS | None, bool]]:
     """What the coordinates could mean: a CRS, and whether y is mirrored."""
-    if grid.crs is None:
+    if grid.crs is None and grid.transform.is_identity:
         # QGIS draws a photograph below the x axis.
-        return [(None, bool(grid.transform.is_identity and table.total_bounds[[1, 3]].mean() < 0))]
-    if not grid.is_on_earth:
+        return [(None, bool(table.total_bounds[[1, 3]].mean() < 0))]
+    if grid.crs is not None and not grid.is_on_earth:
         return [(grid.crs, False)]
     could_be_degrees = bool((np.abs(table.total_bounds) <= (360, 90, 360, 90)).all())
     # GeoJSON without a crs member claims degrees, whatever it holds.
     if table.crs is not None and table.crs.geodetic_crs and (could_be_degrees or not table.crs.is_geographic):
         return [(table.crs, False)]
-    degrees = [(pyproj.CRS("EPSG:4326"), False)] if could_be_degrees and not grid.crs.is_geographic else []
+    degrees = [(pyproj.CRS("EPSG:4326"), False)] if could_be_degrees and grid.crs and grid.crs.is_projected else []
     return [(grid.crs, False), *degrees]
 
 
 def _in_pixels(table: gpd.GeoDataFrame, crs: pyproj.CRS | None, grid: Grid, mirror: bool) -> np.ndarray:
     geometry = table.geometry.set_crs(crs, allow_override=True)
-    shapes = (geometry if crs == grid.crs else geometry.to_crs(grid.crs)).to_numpy()
+    shapes = (geometry if grid.crs in (crs, None) else geometry.to_crs(grid.crs)).to_numpy()
     with np.errstate(invalid="ignore"):
         shapes = shapely.transform(shapes, lambda xy: apply(~grid.transform, xy * (1, -1 if mirror else 1)))
     coordinates, owners = shapely.get_coordinates(shapes, return_index=True)

@@ -1,9 +1,11 @@
 """Exact sums of counts over plots."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import rasterio
 import shapely
 from exactextract import exact_extract
@@ -15,12 +17,13 @@ from geocount.errors import VectorError
 from geocount.plots.vectors import Features, Vectors, read_features, require_polygons
 from geocount.raster.cells import CellStore, Layer
 from geocount.raster.grid import Grid
+from geocount.raster.imagery import Imagery
 from geocount.raster.stacks import GDAL_OPTIONS
 
 RESULT_COLUMNS = ("count", "area_m2", "density_m2", "coverage", "flags")
 FULL_COVERAGE = 0.99
-# A plot that only touches the edge of the imagery picks up less than this many cells through rounding.
-SLIVER_CELLS = 0.01
+# A plot that only borders the imagery picks up a sliver of the pixels along its edge.
+SLIVER_PX = 0.25
 
 
 def read_plots(source: Vectors, plot_id: str | None, grid: Grid, raster_name: str) -> Features:
@@ -48,18 +51,14 @@ def id_column(features: Features, plot_id: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Band:
-    """Lets exactextract slice a file like an array."""
+class _Sliceable:
+    """Lets exactextract read windows of a file as if from an array."""
 
-    file: rasterio.DatasetReader
-    layer: Layer
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.file.shape
+    shape: tuple[int, int]
+    read: Callable[[slice, slice], np.ndarray]
 
     def __getitem__(self, slices: tuple[slice, slice]) -> np.ndarray:
-        return self.file.read(self.layer, window=Window.from_slices(*slices))
+        return self.read(*slices)
 
 
 class _Shapes(GeoPandasFeatureSource):
@@ -67,31 +66,42 @@ class _Shapes(GeoPandasFeatureSource):
         """The base class fails on shapes without a CRS."""
 
 
-def plot_table(plots: Features, raster_grid: Grid, cells: CellStore) -> gpd.GeoDataFrame:
-    """Every row and column of the plots, then their counts."""
-    # In cell coordinates with y up, no CRS can mismatch and no raster is rotated.
-    scale = cells.grid.size_xy / raster_grid.size_xy * (1, -1)
-    shapes = shapely.transform(plots.in_pixels, lambda xy: xy * scale + (0, cells.grid.shape_yx[0]))
-    on_raster = np.flatnonzero(shapely.intersects(shapes, shapely.box(0, 0, *cells.grid.size_xy)))
-    # North to south, so that each block of the file is read while it is still cached.
-    on_raster = on_raster[np.argsort(-shapely.bounds(shapes[on_raster])[:, 3])]
-    counts, imaged = np.zeros((2, len(shapes)))
-    with rasterio.Env(**GDAL_OPTIONS), rasterio.open(cells.path) as file:
-        layers = [
-            NumPyRasterSource(_Band(file, layer), name=layer.name) for layer in (Layer.PER_CELL, Layer.IMAGED_SHARE)
-        ]
-        sums = exact_extract(
-            layers,
-            _Shapes(gpd.GeoDataFrame(geometry=shapes[on_raster])),
-            "sum",
-            output="pandas",
-            max_cells_in_memory=2**22,
-        )
-    counts[on_raster], imaged[on_raster] = sums["PER_CELL_sum"], sums["IMAGED_SHARE_sum"]
+def _zonal(layer: _Sliceable, shapes: np.ndarray, statistics: list[str]) -> pd.DataFrame:
+    """Shapes are in the layer's own pixels, where no CRS can mismatch and no raster is rotated."""
+    y_up = _Shapes(gpd.GeoDataFrame(geometry=shapely.transform(shapes, lambda xy: xy * (1, -1) + (0, layer.shape[0]))))
+    options = {"strategy": "raster-sequential", "max_cells_in_memory": 2**22}
+    return exact_extract(NumPyRasterSource(layer), y_up, statistics, output="pandas", **options)
 
-    has_imagery = imaged > SLIVER_CELLS * np.minimum(1, shapely.area(shapes))
-    coverage = np.divide(imaged, shapely.area(shapes), out=np.zeros(len(shapes)), where=has_imagery).round(6).clip(0, 1)
-    counts[~has_imagery] = np.nan
+
+def _sums(in_pixels: np.ndarray, imagery: Imagery, cells: CellStore) -> tuple[np.ndarray, np.ndarray]:
+    """Each shape's count, and its imaged area in raster pixels."""
+    pixels_per_cell_xy = imagery.grid.size_xy / cells.grid.size_xy
+    in_cells = shapely.transform(in_pixels, lambda xy: xy / pixels_per_cell_xy)
+    with rasterio.Env(**GDAL_OPTIONS), rasterio.open(cells.path) as file:
+
+        def layer(band: Layer) -> _Sliceable:
+            return _Sliceable(file.shape, lambda *slices: file.read(band, window=Window.from_slices(*slices)))
+
+        counts = _zonal(layer(Layer.PER_CELL), in_cells, ["sum"])["sum"].to_numpy()
+        shares = _zonal(layer(Layer.IMAGED_SHARE), in_cells, ["sum", "min"])
+    imaged = shares["sum"].to_numpy() * pixels_per_cell_xy.prod()
+    # A cell does not say which part of it is imaged, so plots on the imagery's edge are measured in pixels.
+    if (on_edge := shares["min"].to_numpy(float) < 0.999).any():
+        valid = _Sliceable(imagery.grid.shape_yx, lambda *slices: imagery.read(*slices)[1].view(np.uint8))
+        imaged[on_edge] = _zonal(valid, in_pixels[on_edge], ["sum"])["sum"]
+    return counts, imaged
+
+
+def plot_table(plots: Features, imagery: Imagery, cells: CellStore) -> gpd.GeoDataFrame:
+    """Every row and column of the plots, then their counts."""
+    shapes, raster_grid = plots.in_pixels, imagery.grid
+    on_raster = shapely.intersects(shapes, shapely.box(0, 0, *raster_grid.size_xy))
+    counts, imaged = np.zeros((2, len(shapes)))
+    counts[on_raster], imaged[on_raster] = _sums(shapes[on_raster], imagery, cells)
+
+    coverage = np.divide(imaged, shapely.area(shapes), out=np.zeros(len(shapes)), where=imaged > 0).round(6).clip(0, 1)
+    has_imagery = (coverage > 0.5) | (imaged > SLIVER_PX * shapely.length(shapes))
+    counts[~has_imagery], coverage[~has_imagery] = np.nan, 0
     area_m2 = np.full(len(shapes), np.nan)
     if raster_grid.crs is not None:
         area_m2 = shapely.area(shapely.transform(plots.in_pixels, raster_grid.to_ground))

@@ -20,8 +20,7 @@ def find_alpha(stack: Stack, sample: np.ndarray) -> int | None:
     index = tagged[-1] if tagged else len(stack.bands) - 1
     values = sample[index][sample[index] > 0]
     if not values.size:
-        # An empty spare band must not hide the imagery.
-        return index if tagged and not np.ptp(np.nan_to_num(sample[0])) else None
+        return index if tagged else None
     return index if np.mean(values == values.max()) > 0.8 else None
 
 

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -20,6 +19,7 @@ from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from geocount.errors import OutputError
+from geocount.locations import TemporaryFolder
 from geocount.raster.grid import Grid
 from geocount.raster.stacks import GDAL_OPTIONS
 
@@ -56,9 +56,8 @@ class CellStore:
                 f"Counting needs {needed / 1e9:.1f} GB in {tempfile.gettempdir()}, which has {free / 1e9:.1f} GB free. "
                 "Make room, or set TMPDIR to a larger disk."
             )
-        folder = tempfile.mkdtemp(prefix="geocount-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        self.path = Path(folder, "cells.tif")
+        self._folder = TemporaryFolder()
+        self.path = self._folder.path / "cells.tif"
 
     @property
     def area_unit(self) -> str:

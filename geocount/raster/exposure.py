@@ -19,10 +19,10 @@ class Levels(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray) -> "Levels":
         """Decide from a sample of valid values. Quantiles, unlike a maximum, ignore a bright roof."""
-        low, quartile = np.quantile(values, [0.02, 0.75]).tolist()
+        low, quartile, high = np.quantile(values, [0.02, 0.75, 0.95]).tolist()
         if quartile <= 0:
             return cls()
-        full_scale = next((scale for scale in FULL_SCALES if quartile <= scale), np.inf)
+        full_scale = next((scale for scale in FULL_SCALES if high <= scale), np.inf)
         # Haze and sensor offsets lift a satellite's darkest pixels far above zero.
         if 0 < quartile - low < min(low, NARROW_SPAN * full_scale):
             span = (quartile - low) / (STRETCHED_QUARTILE - STRETCHED_LOW)

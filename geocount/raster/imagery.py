@@ -7,10 +7,10 @@ import numpy as np
 
 from geocount.errors import RasterError
 from geocount.raster.bands import BandsOption, choose_rgb, find_alpha
-from geocount.raster.exposure import FULL_SCALES, Levels
+from geocount.raster.exposure import Levels
 from geocount.raster.grid import Grid
 from geocount.raster.stacks import Slices, Stack
-from geocount.raster.validity import FILL_PATCH_PX, HALO_PX, Fill, Validity
+from geocount.raster.validity import HALO_PX, Fill, Validity, with_fills
 
 SAMPLE_WINDOWS_PER_SIDE = 8
 SAMPLE_WINDOW_PX = 96
@@ -39,16 +39,12 @@ class Imagery:
         pairs = [(self.stack.bands[band].scale, self.stack.bands[band].offset) for band in self.rgb_bands]
         return None if set(pairs) == {(1, 0)} else np.array(pairs, np.float32).T[..., None, None]
 
-    @property
-    def dtype(self) -> np.dtype:
-        return self.stack.dtype if self._calibration is None else np.dtype(np.float32)
-
     def read(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
         """Red, green and blue (3, y, x), and which pixels are valid."""
         return self._read_many([(rows, columns)])[0]
 
     def _read_many(self, windows: list[Slices]) -> list[tuple[np.ndarray, np.ndarray]]:
-        halo = HALO_PX if self.validity.fill else 0
+        halo = HALO_PX if self.validity.fills else 0
         padded = [
             (_grown(rows, halo, self.grid.shape_yx[0]), _grown(columns, halo, self.grid.shape_yx[1]))
             for rows, columns in windows
@@ -85,12 +81,13 @@ def interpret(stack: Stack, bands: BandsOption = None, known_levels: Levels | No
     rgb_bands, evidence = choose_rgb(stack, bands, alpha)
     nodata = None if stack.nodata is None or np.isnan(stack.nodata) else stack.nodata
     validity = Validity(None if alpha in rgb_bands else alpha, nodata)
+    if known_levels is None:
+        bands_read = [*rgb_bands, *([] if validity.alpha_band is None else [validity.alpha_band])]
+        validity = with_fills(validity, stack, [(values[bands_read], mask) for values, mask in pieces], windows)
+    else:
+        # The file's gaps are NaN already, but the user may have turned them, or more, into zeros.
+        validity = replace(validity, fills=() if stack.grid.transform.is_identity else (Fill(0),))
     imagery = Imagery(stack, tuple(rgb_bands), evidence, validity, Levels())
-
-    if known_levels is None and (fill := _find_fill(imagery, [values[rgb_bands] for values, _ in pieces], windows)):
-        imagery = replace(
-            imagery, validity=replace(validity, nodata=None if nodata == fill.value else nodata, fill=fill)
-        )
     values = next((values for values in _valid_values(imagery, windows) if values.size), None)
     if values is None:
         raise RasterError(f"{stack.name} has no valid pixel: all of it is nodata. Export or clip it again.")
@@ -116,30 +113,3 @@ def _valid_values(imagery: Imagery, windows: list[Slices]) -> Iterator[np.ndarra
     for top in range(0, height, step):
         rgb, valid = imagery.read(slice(top, min(height, top + step)), slice(0, width))
         yield rgb[:, valid]
-
-
-def _find_fill(imagery: Imagery, samples: list[np.ndarray], windows: list[Slices]) -> Fill | None:
-    """A nodata value that is also a colour, or a black or white collar that nothing declares."""
-    stack = imagery.stack
-    values = np.concatenate([sample.ravel() for sample in samples])
-    values = values[np.isfinite(values)]
-    top = values.max(initial=0)
-    between = values[(values > 0) & (values < top)]
-    if not between.size:
-        return None
-    fills = [
-        Fill(value, Levels.of(between).white) for value in (0.0, *(scale for scale in FULL_SCALES if scale == top))
-    ]
-    if declared := next((fill for fill in fills if fill.value == stack.nodata), None):
-        return declared
-    is_masked = stack.has_mask or imagery.validity.alpha_band is not None or (values == stack.nodata).any()
-    if is_masked or stack.grid.transform.is_identity:
-        return None
-    for fill in fills:
-        for sample, window in zip(samples, windows, strict=True):
-            pure = fill.covers(sample)
-            for axis, part in enumerate(window):
-                edges = [0] * (part.start == 0) + [-1] * (part.stop == stack.grid.shape_yx[axis])
-                if any(pure.take(edge, axis).sum() >= 3 * FILL_PATCH_PX for edge in edges):
-                    return fill
-    return None

@@ -23,36 +23,26 @@ Ortho = Files | xr.DataArray
 
 @dataclass(frozen=True)
 class _Pixels:
-    """Imagery as an array for dask to slice. Missing pixels are NaN in floats and all zero in integers."""
+    """Imagery as an array for dask to slice. Gaps are NaN, which survives whatever arithmetic the user does."""
 
     imagery: Imagery
     ndim = 3
+    dtype = np.dtype(np.float32)
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return (3, *self.imagery.grid.shape_yx)
 
-    @property
-    def dtype(self) -> np.dtype:
-        return self.imagery.dtype
-
-    @property
-    def nodata(self) -> float:
-        return np.nan if self.dtype.kind == "f" else 0
-
     def __getitem__(self, key: tuple[slice, slice, slice]) -> np.ndarray:
         rgb, valid = self.imagery.read(*key[1:])
-        if self.nodata == 0:
-            rgb[2, ~rgb.any(axis=0)] = 1
-        rgb[:, ~valid] = self.nodata
-        return rgb[key[0]]
+        return np.where(valid, rgb[key[0]], np.float32("nan")).astype(np.float32, copy=False)
 
 
 def open_ortho(path: Files, *, bands: BandsOption = None, chunks: int | tuple[int, int] | None = None) -> xr.DataArray:
-    """Open an orthomosaic as a lazy (band, y, x) array of red, green and blue that rioxarray understands.
+    """Open an orthomosaic as a lazy float32 (band, y, x) array of red, green and blue that rioxarray understands.
 
     Values keep the file's units, and the attributes `black_level` and `white_level` say how they are exposed. Pixels
-    without imagery hold `rio.nodata` in all three bands.
+    without imagery are NaN.
     `chunks` is in pixels, and by default suits the file's layout.
     """
     imagery = as_imagery(path, bands)
@@ -65,7 +55,7 @@ def open_ortho(path: Files, *, bands: BandsOption = None, chunks: int | tuple[in
     # The explicit getter keeps dask from folding the user's steps and integer indices into the read.
     data = da.from_array(pixels, (3, *chunks_yx), name=name, meta=meta, getitem=_Pixels.__getitem__)
     array = xr.DataArray(data, dims=("band", "y", "x"), coords={"band": list(COLOURS)})
-    array = imagery.grid.label(array).rio.write_nodata(pixels.nodata)
+    array = imagery.grid.label(array).rio.write_nodata(np.nan, encoded=True)
     array.attrs.update(black_level=imagery.levels.black, white_level=imagery.levels.white)
     array.encoding["geocount"] = (name, imagery)
     return array

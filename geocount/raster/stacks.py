@@ -1,22 +1,28 @@
 """Bands as they are stored, in a file or in a DataArray, behind one interface. Both pickle as a recipe."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from os.path import commonprefix
 from pathlib import Path
 
 import dask
 import numpy as np
 import pyproj
 import rasterio
+import rasterio.shutil
 import xarray as xr
+from pyproj.exceptions import CRSError
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from geocount.errors import RasterError
-from geocount.locations import is_remote, without_credentials
+from geocount.locations import TemporaryFolder, is_remote, without_credentials
+from geocount.raster.exposure import FULL_SCALES
 from geocount.raster.grid import Grid, grid_of
 
 Slices = tuple[slice, slice]
@@ -30,6 +36,11 @@ GDAL_OPTIONS = {
     # Otherwise a truncated JPEG decodes to grey, with only a warning.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,
 }
+
+
+# JPEG and PNG decode from the top on every read, so a large one is copied once into tiles.
+LARGEST_SEQUENTIAL_PIXELS = 60_000_000
+COPY_OPTIONS = {"driver": "GTiff", "tiled": True, "compress": "deflate", "zlevel": 1, "bigtiff": "IF_SAFER"}
 
 
 @dataclass(frozen=True)
@@ -60,7 +71,7 @@ def open_dataset(path: str) -> Iterator[rasterio.DatasetReader]:
     try:
         with rasterio.Env(**GDAL_OPTIONS), rasterio.open(path) as dataset:
             yield dataset
-    except RasterioError as error:
+    except (RasterioError, CPLE_BaseError) as error:
         cause = without_credentials(str(error.__cause__ or error)).rstrip(".")
         raise RasterError(
             f"Cannot read {without_credentials(path)}: {cause}. "
@@ -73,9 +84,25 @@ def _file_bands(dataset: rasterio.DatasetReader) -> tuple[Band, ...]:
     return tuple(Band(description or "", colour.name, scale, offset) for description, colour, scale, offset in columns)
 
 
+def is_turned(dataset: rasterio.DatasetReader) -> bool:
+    return int(dataset.tags().get("EXIF_Orientation", 1)) > 1
+
+
+def _crs(dataset: rasterio.DatasetReader) -> pyproj.CRS | None:
+    """GDAL reads an image's world file, but not the .prj beside it."""
+    sidecar = Path(dataset.name).with_suffix(".prj")
+    if dataset.crs or not sidecar.is_file():
+        return pyproj.CRS.from_user_input(dataset.crs).to_2d() if dataset.crs else None
+    try:
+        return pyproj.CRS.from_user_input(sidecar.read_text(encoding="utf-8-sig", errors="replace")).to_2d()
+    except CRSError as error:
+        raise RasterError(f"{sidecar} does not hold a CRS. Export it again, or remove it.") from error
+
+
 @dataclass(frozen=True)
 class FileStack(Stack):
     path: str
+    copy: TemporaryFolder | None
 
     @classmethod
     def open(cls, source: str | Path) -> "FileStack":
@@ -91,17 +118,21 @@ class FileStack(Stack):
                 raise RasterError(
                     f"{name} has only control points, not a pixel grid. Warp it first: gdalwarp -dstalpha IN OUT.tif"
                 )
-            crs = pyproj.CRS.from_user_input(dataset.crs).to_2d() if dataset.crs else None
+            copy = None
+            if dataset.driver in ("JPEG", "PNG") and dataset.width * dataset.height > LARGEST_SEQUENTIAL_PIXELS:
+                copy = TemporaryFolder()
+                rasterio.shutil.copy(dataset, copy.path / "copy.tif", **COPY_OPTIONS)
             flags = dataset.mask_flag_enums[0]
             return cls(
                 name=name,
-                grid=Grid(dataset.shape, dataset.transform, None if dataset.transform.is_identity else crs),
+                grid=Grid(dataset.shape, dataset.transform, None if dataset.transform.is_identity else _crs(dataset)),
                 bands=_file_bands(dataset),
                 dtype=np.dtype(dataset.dtypes[0]),
                 nodata=dataset.nodata,
                 has_mask=MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags,
-                in_strips=dataset.block_shapes[0][1] == dataset.width,
-                path=path,
+                in_strips=dataset.block_shapes[0][1] == dataset.width and not copy,
+                path=str(copy.path / "copy.tif") if copy else path,
+                copy=copy,
             )
 
     def read(self, bands: Sequence[int], windows: Sequence[Slices]) -> list[tuple[np.ndarray, np.ndarray | None]]:
@@ -129,12 +160,16 @@ class BandFiles(Stack):
                 raise RasterError(f"{file.name} has {len(file.bands)} bands. Give one orthomosaic, or a file per band.")
             if (file.grid, file.dtype) != (first.grid, first.dtype):
                 raise RasterError(f"{file.name} and {first.name} differ in grid or type. Warp the bands to one grid.")
+        # The words that all the names share, such as Green_Farm, say nothing about the bands.
+        words = [re.split(r"[\W_]+", Path(file.name).stem) for file in files]
+        shared = len(commonprefix(words))  # noqa: RUF071  (these are lists of words)
+        own_names = [" ".join(own[shared:]) for own in words]
         return cls(
             name=" + ".join(file.name for file in files),
             grid=first.grid,
             bands=tuple(
-                replace(file.bands[0], description=file.bands[0].description or Path(file.name).stem, colour="file")
-                for file in files
+                replace(file.bands[0], description=file.bands[0].description or own_name, colour="file")
+                for file, own_name in zip(files, own_names, strict=True)
             ),
             dtype=first.dtype,
             nodata=first.nodata,
@@ -156,6 +191,8 @@ class BandFiles(Stack):
 @dataclass(frozen=True)
 class ArrayStack(Stack):
     values: xr.Variable
+    masked_value: float | None
+    """The nodata that rioxarray turned into NaN, band by band, if real pixels can have it too."""
 
     @classmethod
     def wrap(cls, array: xr.DataArray) -> "ArrayStack":
@@ -164,7 +201,7 @@ class ArrayStack(Stack):
                 f"The array has dimensions {dict(array.sizes)}. Give one with three or more bands over y and x, "
                 "as open_ortho returns."
             )
-        array = array.transpose(..., "y", "x")
+        array, stored_nodata = array.transpose(..., "y", "x"), array.encoding.get("_FillValue")
         return cls(
             name="the array",
             grid=grid_of(array),
@@ -174,24 +211,33 @@ class ArrayStack(Stack):
             has_mask=False,
             in_strips=array.chunks is not None and len(array.chunks[2]) == 1,
             values=array.variable,
+            masked_value=stored_nodata if stored_nodata in (0, *FULL_SCALES) else None,
         )
 
     def read(self, bands: Sequence[int], windows: Sequence[Slices]) -> list[tuple[np.ndarray, np.ndarray | None]]:
         pieces = [self.values[:, rows, columns][list(bands)].data for rows, columns in windows]
         # This runs inside a task, which must not wait on the scheduler that runs it.
-        return [(np.array(piece), None) for piece in dask.compute(*pieces, scheduler="synchronous")]
+        arrays = [np.array(piece) for piece in dask.compute(*pieces, scheduler="synchronous")]
+        if self.masked_value is not None:
+            for values in arrays:
+                gaps = np.isnan(values)
+                values[gaps & ~gaps[:3].all(axis=0)] = self.masked_value
+        return [(values, None) for values in arrays]
 
 
 def _array_bands(array: xr.DataArray) -> tuple[Band, ...]:
+    """rioxarray labels bands with their numbers in the file, and its other metadata goes stale when they are picked."""
     labels = array[array.dims[0]].values.tolist()
-    source = array.encoding.get("source", "")
-    if labels == list(range(1, len(labels) + 1)) and Path(source).is_file():
+    if not all(isinstance(label, int) and label > 0 for label in labels):
+        return tuple(Band(description=label if isinstance(label, str) else "") for label in labels)
+    names, source = array.attrs.get("long_name"), array.encoding.get("source", "")
+    stored = tuple(Band(name or "") for name in names) if isinstance(names, tuple | list) else ()
+    if Path(source).is_file():
         # rioxarray drops the colour interpretation, without which a BGR file would pass for RGB.
         with open_dataset(source) as dataset:
             stored = _file_bands(dataset)
-        if len(stored) == len(labels):
-            return tuple(Band(band.description, band.colour) for band in stored)
-    names = array.attrs.get("long_name")
-    if not isinstance(labels[0], str) and isinstance(names, tuple | list) and len(names) == len(labels):
-        labels = list(names)
-    return tuple(Band(description=label if isinstance(label, str) else "") for label in labels)
+    if len(stored) < max(labels):
+        return (Band(),) * len(labels)
+    # A user who reordered the bands knows better than the colour tags, which writers set by default.
+    in_order = labels == sorted(labels)
+    return tuple(Band(stored[label - 1].description, stored[label - 1].colour * in_order) for label in labels)

@@ -13,7 +13,7 @@ from rasterio.features import geometry_mask
 
 from geocount.errors import LabelError
 from geocount.raster.ortho import as_imagery
-from geocount.raster.stacks import open_dataset
+from geocount.raster.stacks import is_turned, open_dataset
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class LabelledImage:
             left, top, right, bottom = self.window_xyxy
             return right - left, bottom - top
         with open_dataset(str(self.path)) as dataset:
-            if int(dataset.tags().get("EXIF_Orientation", 1)) > 1:
+            if is_turned(dataset):
                 log.warning("%s has an EXIF rotation. Its labels are taken to be drawn without it.", self.path)
             return dataset.width, dataset.height
 
@@ -85,15 +85,15 @@ def checked(images: list[LabelledImage], origin: Path) -> list[LabelledImage]:
     lost, total = sum(outside.values()), sum(len(image.boxes_xyxy) for image in images)
     if lost > max(3, 0.1 * total):
         raise LabelError(
-            f"{origin}: {lost} of {total} labels lie outside their image ({_some(list(outside))}). "
+            f"{origin}: {lost} of {total} labels lie outside their image ({some(list(outside))}). "
             "The labels were probably drawn on images of another size; use those images."
         )
     if outside:
-        log.warning("%s: left out %d labels that lie outside their image: %s", origin, lost, _some(list(outside)))
+        log.warning("%s: left out %d labels that lie outside their image: %s", origin, lost, some(list(outside)))
     if empty := [image.name for image in kept if not len(image.boxes_xyxy)]:
-        log.warning("%s: %d images have no labels and count as empty: %s", origin, len(empty), _some(empty))
+        log.warning("%s: %d images have no labels and count as empty: %s", origin, len(empty), some(empty))
     return kept
 
 
-def _some(names: list[str]) -> str:
+def some(names: list[str]) -> str:
     return ", ".join(names[:5]) + (", …" if len(names) > 5 else "")

@@ -21,7 +21,7 @@ from geocount.training.batches import SamplePool
 from geocount.training.losses import weighted_loss
 from geocount.training.recipe import Recipe, parse_recipe, read_recipe
 from geocount.training.samples import Sample, draw_sample
-from geocount.training.sources import SceneSource, scene_sources
+from geocount.training.sources import SIMULATED, SceneSource, scene_sources, typical_plant
 from geocount.views.charts import save_learning_curves
 
 NEW_NETWORKS: dict[str, TasselNetConfig | LWDNetConfig] = {
@@ -65,10 +65,11 @@ class Trainer:
         self.recipe, self.device = recipe, device
         self.folder = recipe.output.with_suffix(".run")
         torch.manual_seed(recipe.seed)
-        self.network, self.info = _starting_point(recipe)
-        self.crops_px = recipe.crops_px or [self.info.config.tile_px]
+        self.network, config = _starting_point(recipe)
+        self.crops_px = recipe.crops_px or [config.tile_px]
         _check_crops(self.crops_px, self.network)
         self.sources, held_out = scene_sources(recipe, isinstance(self.network, TasselNetV4))
+        self.info = _model_info(config, recipe, self.sources)
 
         self.dtype = half_precision_dtype(device) if recipe.mixed_precision else None
         tune_attention(self.network.to(device, memory_format=torch.channels_last), self.dtype)  # type: ignore[call-overload]
@@ -124,7 +125,7 @@ class Trainer:
     def _draw(self, crop_px: int, rng: np.random.Generator) -> Sample:
         scene, intruder = _choose(self.sources, rng).draw(rng), None
         if scene.kind and rng.random() < self.recipe.mosaic:
-            other = _choose([source for source in self.sources if source.name != "simulated"], rng).draw(rng)
+            other = _choose([source for source in self.sources if source.name != SIMULATED], rng).draw(rng)
             intruder = other if other.kind != scene.kind else None
         return draw_sample(scene, self.info.config, crop_px, rng, intruder=intruder)
 
@@ -213,7 +214,7 @@ def _choose(sources: list[SceneSource], rng: np.random.Generator) -> SceneSource
     return sources[rng.choice(len(sources), p=weights / weights.sum())]
 
 
-def _starting_point(recipe: Recipe) -> tuple[Network, ModelInfo]:
+def _starting_point(recipe: Recipe) -> tuple[Network, TasselNetConfig | LWDNetConfig]:
     if recipe.start_from:
         model = find_model(recipe.start_from)
         network, config = model.load_network(), model.info.config
@@ -221,7 +222,18 @@ def _starting_point(recipe: Recipe) -> tuple[Network, ModelInfo]:
         config = NEW_NETWORKS[str(recipe.network)]
         network = build_network(config)
         initialise_from_backbone(network)
-    return network, ModelInfo(config=config, plant_size_m=recipe.plant_size_m)
+    return network, config
+
+
+def _model_info(config: TasselNetConfig | LWDNetConfig, recipe: Recipe, sources: list[SceneSource]) -> ModelInfo:
+    """Training resamples plants to one size, so a model without exemplars must remember how large they were."""
+    if isinstance(config, TasselNetConfig):
+        return ModelInfo(config=config)
+    plant_px, plant_m = typical_plant(sources)
+    resampled = plant_px is not None and not 0.75 < plant_px / config.plant_px < 1.3
+    return ModelInfo(
+        config=config, plant_size_m=recipe.plant_size_m or plant_m, photograph_plant_px=plant_px if resampled else None
+    )
 
 
 def _check_crops(crops_px: list[int], network: Network) -> None:

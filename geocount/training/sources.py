@@ -7,12 +7,14 @@ from functools import lru_cache, partial
 import numpy as np
 
 from geocount.errors import RecipeError
+from geocount.raster.ortho import as_imagery
 from geocount.training.formats import read_dataset
 from geocount.training.labels import LabelledImage
 from geocount.training.recipe import DataSource, Recipe
 from geocount.training.scene import Plants, Scene
 from geocount.training.simulate import RealMaterials, random_scene, with_neighbours
 
+SIMULATED = "simulated"
 VALIDATION_SHARE = 0.1
 CACHED_IMAGES = 2048
 
@@ -22,6 +24,7 @@ class SceneSource:
     name: str
     weight: float
     draw: Callable[[np.random.Generator], Scene]
+    pixel_size_m: float | None = None
 
 
 def scene_sources(recipe: Recipe, needs_exemplars: bool) -> tuple[list[SceneSource], list[SceneSource]]:
@@ -33,6 +36,8 @@ def scene_sources(recipe: Recipe, needs_exemplars: bool) -> tuple[list[SceneSour
         name = source.catalog or str(source.path and source.path.name)
         images = read_dataset(source, default_split="train")
         load = _scene_loader(images, source, name)
+        pixel_m = as_imagery(images[0].path).grid.pixel_size_m
+        pixel_size_m = None if pixel_m is None else float(np.sqrt(pixel_m.prod()))
         held_out = set() if source.negative else _validation_groups(images, source, name, recipe.seed)
         for sources, is_validation in ((training, False), (validation, True)):
             indices = [
@@ -43,19 +48,32 @@ def scene_sources(recipe: Recipe, needs_exemplars: bool) -> tuple[list[SceneSour
             ]
             if indices:
                 neighbours = 0 if is_validation or not needs_exemplars else source.neighbours
-                sources.append(SceneSource(name, source.weight, partial(_draw, load, indices, neighbours, source)))
+                sources.append(
+                    SceneSource(name, source.weight, partial(_draw, load, indices, neighbours, source), pixel_size_m)
+                )
             elif not is_validation:
                 raise RecipeError(f"{name} has no labelled image left to train on. Hold out fewer validation_groups.")
             if not is_validation and (source.backdrop or source.cutouts):
                 materials.append((source, [load(index) for index in indices[:200]]))
     if recipe.simulated:
         real = RealMaterials.gather(materials)
-        simulated = SceneSource("simulated", recipe.simulated, lambda rng: random_scene(rng, real, needs_exemplars))
+        simulated = SceneSource(SIMULATED, recipe.simulated, lambda rng: random_scene(rng, real, needs_exemplars))
         training.append(simulated)
         validation.append(simulated)
     if not validation:
         raise RecipeError("Nothing is held out for validation. Give a [[data]] table some validation_groups.")
     return training, validation
+
+
+def typical_plant(sources: list[SceneSource]) -> tuple[float | None, float | None]:
+    """The median side of the labelled plants in pixels and, where images are georeferenced, in metres."""
+    rng, pixels, metres = np.random.default_rng(0), [], []
+    for source in sources:
+        if source.name != SIMULATED:
+            sides = [side for _ in range(40) for side in source.draw(rng).species[0].sides]
+            pixels += sides
+            metres += [side * source.pixel_size_m for side in sides] if source.pixel_size_m else []
+    return float(np.median(pixels)) if pixels else None, float(np.median(metres)) if metres else None
 
 
 def _group(image: LabelledImage) -> str:

@@ -33,6 +33,8 @@ def read_dataset(source: DataSource, default_split: str) -> list[LabelledImage]:
     if name not in READERS:
         problem = f"There is no label format '{name}'" if name else f"{path} has no labels.csv"
         raise LabelError(f"{problem}. Give its format: {', '.join(READERS)}.")
+    if source.labels and name not in ("coco", "yolo", "voc"):
+        raise LabelError(f"The {name} format has no classes to choose {source.labels} from. Keep only those in {path}.")
     images = READERS[name](path, source)
 
     split, splits = (source.split or default_split).lower(), sorted({image.split for image in images} - {""})

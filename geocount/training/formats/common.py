@@ -1,11 +1,15 @@
 """What the readers share: finding images, splits and classes."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 from geocount.errors import LabelError
+from geocount.training.labels import some
 from geocount.training.recipe import DataSource
+
+log = logging.getLogger(__name__)
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
 SPLITS = {
@@ -59,6 +63,11 @@ class ImageFinder:
             problem = f"{len(found)} images are called" if found else "no image is called"
             raise LabelError(f"{place}: {problem} '{name}' under {self.folder}. Give the images' folder as images.")
         return found[0]
+
+    def report_unused(self, used: Iterable[Path]) -> None:
+        """For formats that cannot tell an empty image from one that nobody labelled."""
+        if unused := [image.name for image in sorted(set(self.images) - set(used))]:
+            log.warning("%s: left out %d images that no label names: %s", self.folder, len(unused), some(unused))
 
 
 def wanted_classes(present: Iterable[str], source: DataSource, path: Path) -> set[str]:

@@ -67,6 +67,7 @@ def read_voc(path: Path, source: DataSource) -> list[LabelledImage]:
             except ValueError as error:
                 raise LabelError(f"{file}, object {number}: its bndbox is not four numbers.") from error
             rows.append((item.findtext("name", "").strip(), box))
+    finder.report_unused(labels)
     return _of_wanted_classes(labels, path, source, finder.folder)
 
 
@@ -84,4 +85,5 @@ def read_qnrf(path: Path, source: DataSource) -> list[LabelledImage]:
         image = finder.find(file.stem.removesuffix("_ann"), str(file), near=file)
         # MATLAB puts the first pixel's centre at 1.
         images.append(LabelledImage(image, as_boxes(points.reshape(-1, 2) - 0.5), split_of(image, finder.folder)))
+    finder.report_unused(image.path for image in images)
     return images

@@ -24,6 +24,7 @@ def read_csv_layout(path: Path, source: DataSource) -> list[LabelledImage]:
         boxed = any(row.text(column) for column in BOX_COLUMNS)
         plants[_image_of(row, "image", finder)].append(box_of(row) if boxed else (row.number("x"), row.number("y")))
     if not (folder / "images.csv").exists():
+        finder.report_unused(plants)
         return [LabelledImage(image, as_boxes(rows)) for image, rows in plants.items()]
 
     images: dict[Path, LabelledImage] = {}
@@ -88,4 +89,5 @@ def read_gwhd(path: Path, source: DataSource) -> list[LabelledImage]:
                     boxes[image].append((left, top, right, bottom))
         except (ValueError, TypeError) as error:
             raise row.error("a box is not four numbers") from error
+    finder.report_unused(groups)
     return [LabelledImage(image, as_boxes(boxes[image]), group=group) for image, group in groups.items()]
