@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint check-install install
+.PHONY: demo test lint check-install install train-tasselnetv4 train-lwdnet-wheat
 
 demo: install
 	$(BIN)/geocount demo --overwrite
@@ -16,6 +16,15 @@ lint: install
 
 check-install: install
 	$(BIN)/python .ci/check_install.py
+
+train-tasselnetv4: install
+	$(BIN)/geocount train models/tasselnetv4/recipe.toml --overwrite
+
+train-lwdnet-wheat: install models/lwdnet-wheat/pretrained.safetensors
+	$(BIN)/geocount train models/lwdnet-wheat/recipe.toml --overwrite
+
+models/lwdnet-wheat/pretrained.safetensors: models/lwdnet-wheat/pretrain.toml | install
+	$(BIN)/geocount train $< --overwrite
 
 install: .venv/installed
 

@@ -15,6 +15,8 @@ from geocount.errors import GeocountError
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_ROWS = 50
 _GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+# Thousands are certain when they are set off by a space, or by another mark than the decimals.
+_GROUPED = re.compile(r"[+-]?\d{1,3}([\s.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+|(?<=\s\d{3}))")
 
 
 def _column_key(header: str) -> str:
@@ -36,8 +38,9 @@ class Row:
         text = self.text(column)
         if self.table.decimal_mark not in text and _GROUPED_OR_DECIMAL.fullmatch(text):
             raise self.error(f"{column} is '{text}', which may be thousands or decimals. Save it without grouping")
+        grouped = _GROUPED.fullmatch(text)
         try:
-            value = float(text.replace(",", "."))
+            value = float((text.replace(grouped[1], "") if grouped else text).replace(",", "."))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):

@@ -76,9 +76,9 @@ def test_wheat_heads_of_half_the_size_count_within_a_tenth(wheat, clean, tmp_pat
 
 def test_lwdnet_takes_its_scale_from_exemplars_before_the_ground(wheat, clean):
     _, transform, crs = wheat.read()
-    assert clean(wheat).run["settings"]["resolution_m"] == pytest.approx(0.035 / 32, rel=0.02)
+    assert clean(wheat).run["settings"]["resolution_m"] == pytest.approx(0.035 / 37, rel=0.02)
     boxed = wheat.count(exemplars=on_map([(100, 100, 164, 164)], transform, crs))
-    assert boxed.run["settings"]["zoom_xy"] == pytest.approx([0.5, 0.5], rel=0.02)
+    assert boxed.run["settings"]["zoom_xy"] == pytest.approx([37 / 64] * 2, rel=0.02)
 
 
 def test_the_bundled_weights_fit_in_30_megabytes():

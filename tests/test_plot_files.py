@@ -15,6 +15,7 @@ import geocount
 from geocount.errors import VectorError
 from geocount.plots.boxes import read_boxes
 from geocount.raster.ortho import as_imagery
+from geocount.tables import read_table
 
 PLOTS = on_map([(120, 96, 240, 192), (0, 0, 48, 48)], plot=["007", "010"])
 
@@ -170,6 +171,14 @@ def test_real_plot_files():
 def test_a_table_of_boxes_as_people_save_it(dots, tmp_path, text):
     (tmp_path / "boxes.csv").write_bytes(text.encode())
     assert [box.xyxy.tolist() for box in read_boxes(tmp_path / "boxes.csv", as_imagery(dots))] == [[10.5, 20, 40, 50]]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"), [("1,100.5", 1100.5), ("1.100,5", 1100.5), ("1 100,5", 1100.5), ("1 100", 1100)]
+)
+def test_thousands_that_cannot_be_decimals(tmp_path, text, value):
+    (tmp_path / "a.csv").write_text(f"x;y\n{text};2\n")
+    assert read_table(tmp_path / "a.csv", ["x", "y"], VectorError)[0].number("x") == value
 
 
 def test_an_ambiguous_number_is_refused(dots, tmp_path):

@@ -48,7 +48,7 @@ class Model:
         """The plain float32 network. Every tensor must come from the file or the backbone."""
         with torch.device("meta"):
             network = build_network(self.info.config)
-        if zipfile.is_zipfile(self.path):
+        if _is_torch_file(self.path):
             tensors = _read_authors_checkpoint(self.path)
         else:
             with safe_open(self.path, "pt") as file:
@@ -69,10 +69,11 @@ def build_network(config: TasselNetConfig | LWDNetConfig) -> Network:
 def find_model(name_or_path: str | Path) -> Model:
     """Identify a bundled model, a file from `train`, or the TasselNetV4 authors' checkpoint."""
     name = str(name_or_path)
-    path = bundled_folder("models") / name / "weights.safetensors" if name in BUNDLED_MODELS else Path(name)
+    bundled = name.lower() in BUNDLED_MODELS
+    path = bundled_folder("models") / name.lower() / "weights.safetensors" if bundled else Path(name).expanduser()
     if not path.is_file():
         raise ModelError(f"There is no model '{name}'. Give {' or '.join(BUNDLED_MODELS)}, or a model file's path.")
-    info = ModelInfo(config=PAPER_CONFIG) if zipfile.is_zipfile(path) else _read_info(path)
+    info = ModelInfo(config=PAPER_CONFIG) if _is_torch_file(path) else _read_info(path)
     with path.open("rb") as file:
         return Model(name, path.resolve(), hashlib.file_digest(file, "sha256").hexdigest(), info)
 
@@ -88,6 +89,10 @@ def save_model(network: Network, info: ModelInfo, path: Path) -> None:
     partial = path.with_name(path.name + ".partial")
     save_file(tensors, partial, metadata={"geocount_format": str(MODEL_FORMAT), "info": info.model_dump_json()})
     partial.replace(path)
+
+
+def _is_torch_file(path: Path) -> bool:
+    return path.suffix != ".safetensors" and zipfile.is_zipfile(path)
 
 
 def _read_info(path: Path) -> ModelInfo:

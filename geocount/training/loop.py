@@ -222,6 +222,9 @@ def _starting_point(recipe: Recipe) -> tuple[Network, TasselNetConfig | LWDNetCo
         config = NEW_NETWORKS[str(recipe.network)]
         network = build_network(config)
         initialise_from_backbone(network)
+    if recipe.working_plant_px:
+        smallest, typical, largest = recipe.working_plant_px
+        network.config = config = config.model_copy(update={"plant_px": typical, "plant_px_range": (smallest, largest)})
     return network, config
 
 

@@ -2,10 +2,11 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -16,6 +17,8 @@ from pydantic import (
 )
 
 from geocount.errors import RecipeError
+
+AnyCase = BeforeValidator(lambda value: str(value).lower())
 
 
 class Section(BaseModel):
@@ -33,6 +36,8 @@ class DataSource(Section):
     weight: PositiveFloat = 1
     plant_px: PositiveFloat | None = None
     validation_groups: list[str] | None = None
+    validate_by: Literal["group", "image"] = "group"
+    mixed_scales: bool = False
     kind: str | None = None
     negative: bool = False
     neighbours: float = Field(0, ge=0, le=1)
@@ -61,12 +66,13 @@ class LossWeights(Section):
 
 
 class Recipe(Section):
-    network: Literal["tasselnetv4", "tasselnetv4-vit-b", "lwdnet"] | None = None
+    network: Annotated[Literal["tasselnetv4", "tasselnetv4-vit-b", "lwdnet"], AnyCase] | None = None
     start_from: str | None = None
     output: Path
     data: list[DataSource] = []
     simulated: NonNegativeFloat = 0
     plant_size_m: PositiveFloat | None = None
+    working_plant_px: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
 
     steps: PositiveInt = 500
     batch_size: PositiveInt = 4
@@ -87,6 +93,8 @@ class Recipe(Section):
     def _is_complete(self) -> Self:
         if (self.network is None) == (self.start_from is None):
             raise ValueError("give either network, to train from scratch, or start_from, to fine-tune")
+        if (sizes := self.working_plant_px) and not sizes[0] < sizes[1] < sizes[2]:
+            raise ValueError("give working_plant_px as the smallest, typical and largest size")
         if not self.simulated and all(source.negative for source in self.data):
             raise ValueError("give at least one [[data]] table with plants")
         return self

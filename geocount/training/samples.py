@@ -96,7 +96,7 @@ def draw_sample(
     boxed = isinstance(config, TasselNetConfig)
     reference_px = scene.species[0].sides[chosen[0]].mean() if len(chosen[0]) else config.plant_px
     if not boxed and len(scene.species[0]):
-        reference_px = np.median(scene.species[0].sides)
+        reference_px = scene.typical_px or np.median(scene.species[0].sides)
     scale_xy = np.full(2, config.plant_px / reference_px)
     if augment:
         spread = np.log(np.array(config.plant_px_range) / config.plant_px)

@@ -35,3 +35,5 @@ class Scene:
     """Every plant of each species that may be asked for. The first sets the scale."""
     kind: str = ""
     """Scenes of different kinds share no species."""
+    typical_px: float | None = None
+    """The typical plant of its whole data set, where all of its images have one pixel size."""

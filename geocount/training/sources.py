@@ -1,7 +1,7 @@
 """The scenes that a recipe draws from, split into training and validation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -35,6 +35,8 @@ def scene_sources(recipe: Recipe, needs_exemplars: bool) -> tuple[list[SceneSour
     for source in recipe.data:
         name = source.catalog or str(source.path and source.path.name)
         images = read_dataset(source, default_split="train")
+        if source.validate_by == "image":
+            images = [replace(image, group="") for image in images]
         load = _scene_loader(images, source, name)
         pixel_m = as_imagery(images[0].path).grid.pixel_size_m
         pixel_size_m = None if pixel_m is None else float(np.sqrt(pixel_m.prod()))
@@ -114,9 +116,13 @@ def _scene_loader(images: list[LabelledImage], source: DataSource, name: str) ->
     nothing = Plants(np.empty((0, 2)), np.empty((0, 2)))
     plants = [nothing if source.negative else Plants(image.xy, sizes_wh(image)) for image in images]
 
+    sides = np.concatenate([species.sides for species in plants])
+    # LWDNet counts a whole flight at one scale, so it must learn from images whose plants run large or small.
+    typical_px = None if source.mixed_scales or not len(sides) else float(np.median(sides))
+
     @lru_cache(CACHED_IMAGES)
     def load(index: int) -> Scene:
         kind = _group(images[index]) if source.kind == "group" else source.kind or name
-        return Scene(images[index].read_pixels(), [plants[index]], kind)
+        return Scene(images[index].read_pixels(), [plants[index]], kind, typical_px)
 
     return load
