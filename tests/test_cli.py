@@ -58,9 +58,9 @@ def test_info_shows_each_decision(trial):
 
 def test_evaluate_prints_json():
     report = json.loads(
-        in_process("evaluate", shared("data/unseen/citrus"), "--split", "adapt", "--model", "lwdnet-wheat", "--json")
+        in_process("evaluate", shared("data/unseen/citrus"), "--split", "adapt", "--shots", "3", "--json")
     )
-    assert set(report["metrics"]["no exemplars"]) == {"mae", "rmse", "wca", "r2", "mpe"}
+    assert set(report["metrics"]["three-shot"]) == {"mae", "rmse", "wca", "r2", "mpe"}
     assert report["counts"][0]["true"] == 341
 
 

@@ -39,7 +39,8 @@ def test_any_partition_sums_to_the_true_total(tmp_path_factory, height, width, t
     cells = shapely.voronoi_polygons(shapely.multipoints(rng.uniform(0, (width, height), (5, 2))), extend_to=footprint)
     plots = on_map(shapely.intersection(shapely.get_parts(cells), footprint))
     result = geocount.count(path, model=stand_in(tile_px + overlap_px // 2 * 2 - 32, overlap_px), plots=plots)
-    assert result.total == pytest.approx(len(corners), rel=0.01, abs=0.05)
+    # The stand-in counts area, which the stretch to whole cells scales.
+    assert result.total == pytest.approx(len(corners) * np.prod(result.run["settings"]["zoom_xy"]), rel=0.01)
     assert result.plots["count"].sum() == pytest.approx(result.total, rel=1e-5)
 
 
@@ -73,7 +74,7 @@ def test_plants_on_a_seam_count_as_they_do_inside_a_tile(field, clean):
     step, overlap = (
         px / settings["zoom_xy"][0] for px in (settings["tile_px"] - settings["overlap_px"], settings["overlap_px"])
     )
-    strip = on_map([(step - overlap, 0, step + overlap, 2000)], transform, crs)
+    strip = on_map([(step - 1.5 * overlap, 0, step + 1.5 * overlap, 2000)], transform, crs)
     ortho = geocount.open_ortho(field.ortho)
     left, *others = ortho.rio.bounds()
     moved = ortho.rio.pad_box(left - step / 2 * transform.a, *others)

@@ -16,7 +16,6 @@ from geocount.nets.counters import normalise_by_guide, normalise_evenly, window_
 from geocount.nets.tasselnet import PAPER_CONFIG, TasselNetConfig
 from geocount.nets.visualisers import density_view, detection_view, pixels_per_plant
 from geocount.nets.weights import find_model
-from geocount.nets.whole_plants import towards_whole_plants
 
 
 def noise(name, shape):
@@ -123,16 +122,3 @@ def test_each_view_lights_up_the_plants(trial, clean, view):
     assert 0.01 < overlay.mean() < 0.5
     alley = len(overlay) * 25 // 380
     assert not overlay[:alley].any()
-
-
-@pytest.mark.parametrize(("mass", "counted"), [(0.1, 0), (0.5, 0.5), (0.8, 1), (1.15, 1), (2.1, 2)])
-def test_a_peak_is_pulled_towards_a_whole_plant(mass, counted):
-    along = torch.exp(-((torch.arange(15.0) - 7.2) ** 2))
-    peak = torch.outer(along, along)[None] / along.sum() ** 2
-    torch.testing.assert_close(towards_whole_plants(mass * peak), counted * peak, atol=2e-3, rtol=0)
-
-
-def test_a_plant_split_between_two_peaks_still_counts_once():
-    cells = torch.zeros(1, 15, 15)
-    cells[0, 7, [5, 8]] = torch.tensor([0.58, 0.42])
-    assert towards_whole_plants(cells).sum() == pytest.approx(1, abs=0.01)

@@ -1,6 +1,7 @@
 """Running a job's blocks on dask, and streaming the result to disk."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from uuid import uuid4
 
@@ -13,6 +14,7 @@ from dask.system import CPU_COUNT
 from geocount.engine.job import Job
 from geocount.engine.stitching import stitch
 from geocount.engine.tiling import Block
+from geocount.engine.whole_plants import HALO_CELLS, whole_plant_blocks
 from geocount.progress import progress_bar
 from geocount.raster.cells import CellStore
 
@@ -31,24 +33,26 @@ def block_shape(job: Job) -> tuple[int, int]:
 
 
 def wanted_tiles(job: Job, shapes: np.ndarray | None) -> np.ndarray:
-    """Which tiles touch any of the shapes, given in raster pixels. Without shapes, all of them."""
+    """Which tiles the counts in the shapes, given in raster pixels, depend on. Without shapes, all of them."""
     down, across = job.tiling.y, job.tiling.x
     wanted = np.full((down.count, across.count), shapes is None)
     if shapes is not None:
         tree, (cell_x, cell_y) = shapely.STRtree(shapes), job.pixels_per_cell_xy
+        reach = HALO_CELLS * max(cell_x, cell_y) * job.spec.model.info.config.whole_plants
         lefts = np.array([across.start(column) for column in range(across.count)])
         for row in range(down.count):
             top = down.start(row)
             boxes = shapely.box(
                 lefts * cell_x, top * cell_y, (lefts + across.tile) * cell_x, (top + down.tile) * cell_y
             )
-            wanted[row, tree.query(boxes, predicate="intersects")[0]] = True
+            wanted[row, tree.query(boxes, predicate="dwithin", distance=reach)[0]] = True
     return wanted
 
 
 def run_job(job: Job, wanted: np.ndarray, progress: bool) -> tuple[CellStore, int]:
     """Count on dask's current scheduler. Returns the cells, and how many tiles the network ran on."""
-    cells = CellStore(job.cell_grid, float(job.pixels_per_cell_xy.prod()))
+    new_store = partial(CellStore, job.cell_grid, float(job.pixels_per_cell_xy.prod()))
+    cells = new_store()
     tiles_run = 0
 
     def canvases(advance: Callable[[int], None]) -> Iterator[tuple[Block, np.ndarray]]:
@@ -71,6 +75,9 @@ def run_job(job: Job, wanted: np.ndarray, progress: bool) -> tuple[CellStore, in
 
     with progress_bar("Counting", int(wanted.sum()), progress) as advance:
         cells.write(stitch(job.tiling, canvases(advance)))
+    if job.spec.model.info.config.whole_plants:
+        stitched, cells = cells, new_store()
+        cells.write(whole_plant_blocks(stitched))
     return cells, tiles_run
 
 

@@ -15,7 +15,6 @@ from geocount.nets.base import Exemplars, normalise
 from geocount.nets.devices import choose_device, half_precision_dtype, tune_attention
 from geocount.nets.tasselnet import TasselNetV4
 from geocount.nets.weights import Model
-from geocount.nets.whole_plants import towards_whole_plants
 
 BATCH_SIZES = {"cpu": 1, "cuda": 64}
 COMPILE_FROM_TILES = 128
@@ -75,8 +74,6 @@ class Runner:
                 exemplars = self.exemplars(crops)
                 with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
                     maps = torch.cat([self._run_batch(batch, exemplars) for batch in staged.split(batch_size)])
-        if self.network.config.whole_plants:
-            maps[:, 0] = towards_whole_plants(maps[:, 0])
         if not maps.isfinite().all():
             raise ModelError(f"The network overflowed on {self.describe(compiled)}. Add --precision float32.")
         return maps.cpu().numpy()

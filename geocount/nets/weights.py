@@ -11,7 +11,7 @@ from typing import Annotated
 import torch
 from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from geocount.bundled import bundled_folder
@@ -87,7 +87,8 @@ def save_model(network: Network, info: ModelInfo, path: Path) -> None:
         if name not in frozen
     }
     partial = path.with_name(path.name + ".partial")
-    save_file(tensors, partial, metadata={"geocount_format": str(MODEL_FORMAT), "info": info.model_dump_json()})
+    # safetensors' own writer makes a file that only its owner can read.
+    partial.write_bytes(save(tensors, {"geocount_format": str(MODEL_FORMAT), "info": info.model_dump_json()}))
     partial.replace(path)
 
 

@@ -89,6 +89,12 @@ class CellStore:
         except (RasterioError, CPLE_BaseError) as error:
             raise OutputError(f"Cannot write {self.path} ({error}). Make room, or set TMPDIR.") from error
 
+    def read(self, rows: slice, columns: slice) -> CellBlock:
+        with rasterio.open(self.path) as file:
+            layers = [Layer.PER_CELL, Layer.IMAGED_SHARE, Layer.MATCH]
+            counts, imaged_share, match = file.read(layers, window=Window.from_slices(rows, columns))
+        return CellBlock(rows, columns, counts, np.nan_to_num(imaged_share), match)
+
     def _areas(self, block: CellBlock) -> np.ndarray | float:
         if self.grid.crs is None:
             return self._raster_pixels_per_cell

@@ -14,6 +14,8 @@ from pyproj.crs.coordinate_operation import LambertAzimuthalEqualAreaConversion
 
 from geocount.errors import RasterError
 
+Slices = tuple[slice, slice]
+
 
 def apply(transform: Affine, xy: np.ndarray) -> np.ndarray:
     """Transform points of shape (..., 2)."""
@@ -49,6 +51,14 @@ class Grid:
         x_step, y_step = self.size_xy / shape_yx[::-1]
         a, b, c, d, e, f = tuple(self.transform)[:6]
         return Grid(shape_yx, Affine(a * x_step, b * y_step, c, d * x_step, e * y_step, f), self.crs)
+
+    def with_halo(self, window: Slices, halo: int) -> tuple[Slices, Slices]:
+        """The window grown as far as the raster allows, and where the original lies inside it."""
+        rows, columns = window
+        top, left = max(0, rows.start - halo), max(0, columns.start - halo)
+        bottom, right = min(self.shape_yx[0], rows.stop + halo), min(self.shape_yx[1], columns.stop + halo)
+        inner = slice(rows.start - top, rows.stop - top), slice(columns.start - left, columns.stop - left)
+        return (slice(top, bottom), slice(left, right)), inner
 
     def window(self, xyxy: tuple[int, int, int, int]) -> "Grid":
         left, top, right, bottom = xyxy

@@ -8,8 +8,8 @@ import numpy as np
 from geocount.errors import RasterError
 from geocount.raster.bands import BandsOption, choose_rgb, find_alpha
 from geocount.raster.exposure import Levels
-from geocount.raster.grid import Grid
-from geocount.raster.stacks import Slices, Stack
+from geocount.raster.grid import Grid, Slices
+from geocount.raster.stacks import Stack
 from geocount.raster.validity import HALO_PX, Fill, Validity, with_fills
 
 SAMPLE_WINDOWS_PER_SIDE = 8
@@ -45,25 +45,17 @@ class Imagery:
 
     def _read_many(self, windows: list[Slices]) -> list[tuple[np.ndarray, np.ndarray]]:
         halo = HALO_PX if self.validity.fills else 0
-        padded = [
-            (_grown(rows, halo, self.grid.shape_yx[0]), _grown(columns, halo, self.grid.shape_yx[1]))
-            for rows, columns in windows
-        ]
+        outer, inner = zip(*(self.grid.with_halo(window, halo) for window in windows), strict=True)
         alpha = [] if self.validity.alpha_band is None else [self.validity.alpha_band]
         pieces, calibration = [], self._calibration
-        for window, outer, (values, mask) in zip(
-            windows, padded, self.stack.read([*self.rgb_bands, *alpha], padded), strict=True
+        for (rows, columns), (values, mask) in zip(
+            inner, self.stack.read([*self.rgb_bands, *alpha], outer), strict=True
         ):
-            rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, outer, strict=True))
             rgb = values[:3, rows, columns]
             if calibration is not None:
                 rgb = rgb.astype(np.float32) * calibration[0] + calibration[1]
             pieces.append((rgb, self.validity.of(values, mask)[rows, columns]))
         return pieces
-
-
-def _grown(part: slice, halo: int, size: int) -> slice:
-    return slice(max(0, part.start - halo), min(size, part.stop + halo))
 
 
 def interpret(stack: Stack, bands: BandsOption = None, known_levels: Levels | None = None) -> Imagery:

@@ -23,9 +23,7 @@ from rasterio.windows import Window
 from geocount.errors import RasterError
 from geocount.locations import TemporaryFolder, is_remote, without_credentials
 from geocount.raster.exposure import FULL_SCALES
-from geocount.raster.grid import Grid, grid_of
-
-Slices = tuple[slice, slice]
+from geocount.raster.grid import Grid, Slices, grid_of
 
 # Rasters without georeferencing are photographs, which geocount counts in pixels.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)

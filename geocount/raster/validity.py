@@ -6,7 +6,8 @@ import numpy as np
 from scipy.ndimage import maximum_filter, minimum_filter
 
 from geocount.raster.exposure import FULL_SCALES, Levels
-from geocount.raster.stacks import Slices, Stack
+from geocount.raster.grid import Slices
+from geocount.raster.stacks import Stack
 
 # Patches of pure black or white narrower than this are shadows and highlights, not gaps.
 FILL_PATCH_PX = 15
