@@ -20,10 +20,11 @@ check-install: install
 train-tasselnetv4: install
 	$(BIN)/geocount train models/tasselnetv4/recipe.toml --overwrite
 
-train-lwdnet-wheat: install models/lwdnet-wheat/pretrained.safetensors
+train-lwdnet-wheat: install models/lwdnet-wheat/stage-2.safetensors
 	$(BIN)/geocount train models/lwdnet-wheat/recipe.toml --overwrite
 
-models/lwdnet-wheat/pretrained.safetensors: models/lwdnet-wheat/pretrain.toml | install
+models/lwdnet-wheat/stage-2.safetensors: models/lwdnet-wheat/stage-1.safetensors
+models/lwdnet-wheat/stage-%.safetensors: models/lwdnet-wheat/stage-%.toml | install
 	$(BIN)/geocount train $< --overwrite
 
 install: .venv/installed

@@ -19,15 +19,34 @@ def trial(tmp_path_factory):
     return Field("tasselnetv4", files.ortho, gpd.read_file(files.plots), files.exemplars)
 
 
+def wheat_mosaic(folder, across, down):
+    """Real photographs of wheat side by side, as an orthomosaic with 1 mm pixels and two plots."""
+    labels = shared("data/train/wheat/images.csv").read_text().splitlines()
+    names = iter(sorted(line.split(",")[0] for line in labels if ",test,ethz_1," in line))
+    images = shared("data/train/wheat/images")
+    pixels = np.vstack([np.hstack([Image.open(images / next(names)) for _ in range(across)]) for _ in range(down)])
+    height, width, _ = pixels.shape
+    transform = Affine(0.001, 0, 500_000, 0, -0.001, 5_400_000)
+    path = write_raster(folder / "wheat.tif", np.moveaxis(pixels, -1, 0), transform)
+    plots = [(70, 60, width / 2, height - 66), (width / 2, 60, width - 70, height - 66)]
+    return Field("lwdnet-wheat", path, on_map(plots, transform))
+
+
 @pytest.fixture(scope="session")
 def wheat(tmp_path_factory):
-    """Two real photographs of wheat side by side, as an orthomosaic with 1 mm pixels."""
-    labels = shared("data/train/wheat/images.csv").read_text().splitlines()
-    names = sorted(line.split(",")[0] for line in labels if ",test,ethz_1," in line)[:2]
-    pixels = np.hstack([np.asarray(Image.open(shared(f"data/train/wheat/images/{name}"))) for name in names])
-    transform = Affine(0.001, 0, 500_000, 0, -0.001, 5_400_000)
-    path = write_raster(tmp_path_factory.mktemp("wheat") / "wheat.tif", np.moveaxis(pixels, -1, 0), transform)
-    return Field("lwdnet-wheat", path, on_map([(70, 60, 512, 452), (512, 60, 954, 452)], transform))
+    return wheat_mosaic(tmp_path_factory.mktemp("wheat"), 2, 1)
+
+
+@pytest.fixture(scope="session")
+def wide_wheat(tmp_path_factory):
+    """Plots of about 360 heads, as in a trial. Among a few dozen, one doubtful head is already 2%."""
+    return wheat_mosaic(tmp_path_factory.mktemp("wheat"), 4, 3)
+
+
+@pytest.fixture(scope="session", params=["trial", "wide_wheat"])
+def wide_field(request):
+    """One scene for each network, for rules that move the tile grid."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

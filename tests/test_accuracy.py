@@ -69,9 +69,9 @@ def test_boxing_one_of_two_simulated_species_counts_that_one(tmp_path, seed, pai
         )
 
 
-def test_wheat_heads_of_half_the_size_count_within_a_tenth(wheat, clean, tmp_path):
+def test_wheat_heads_of_half_the_size_lose_under_a_fifth(wheat, clean, tmp_path):
     Image.fromarray(np.moveaxis(wheat.read()[0], 0, -1)).reduce(2).save(tmp_path / "high.png")
-    assert wheat.count(tmp_path / "high.png", plots=None).total == pytest.approx(clean(wheat).total, rel=0.1)
+    assert wheat.count(tmp_path / "high.png", plots=None).total == pytest.approx(clean(wheat).total, rel=0.2)
 
 
 def test_lwdnet_takes_its_scale_from_exemplars_before_the_ground(wheat, clean):

@@ -6,11 +6,11 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
-from support import DOT_PX, dotted, lattice, on_map, shared, stand_in, write_raster
+from support import DOT_PX, dotted, lattice, on_map, stand_in, write_raster
 
 import geocount
 from geocount.engine.tiling import TileAxis
+from geocount.training.simulate import ground
 from geocount.training.simulate.trial import PIXEL_M, PLANT_PX
 
 sides = st.integers(40, 330)
@@ -60,11 +60,11 @@ def test_plots_that_partition_a_field_sum_to_its_total(field):
 
 
 @pytest.mark.parametrize("shift_xy", [(53, 131), (160, 18)])
-def test_moving_the_tile_grid_changes_the_total_by_under_one_percent(field, clean, shift_xy):
-    ortho = geocount.open_ortho(field.ortho)
+def test_moving_the_tile_grid_changes_the_total_by_under_one_percent(wide_field, clean, shift_xy):
+    ortho = geocount.open_ortho(wide_field.ortho)
     (left, bottom, right, top), pixel = ortho.rio.bounds(), ortho.rio.resolution()[0]
     padded = ortho.rio.pad_box(left - shift_xy[0] * pixel, bottom, right, top + shift_xy[1] * pixel)
-    assert field.count(padded).total == pytest.approx(clean(field).total, rel=0.01)
+    assert wide_field.count(padded).total == pytest.approx(clean(wide_field).total, rel=0.01)
 
 
 def test_plants_on_a_seam_count_as_they_do_inside_a_tile(field, clean):
@@ -103,7 +103,7 @@ def test_tasselnet_keeps_a_plots_mass_within_a_plant_radius(trial):
 
 def test_lwdnet_keeps_a_plots_mass_within_a_plant_radius(wheat, tmp_path):
     pixels, transform, crs = wheat.read()
-    soil = Image.open(min(shared("data/train/sugar-beet/images").iterdir())).resize((700, 700))
+    soil = ground.soil(np.random.default_rng(0), (700, 700), 0)
     scene = np.moveaxis(np.array(soil), -1, 0)
     scene[:, 100:600, 250:450] = pixels[:, :500, :200]
     buffered = on_map([shapely.box(250, 100, 450, 600).buffer(18)], transform, crs)

@@ -27,16 +27,16 @@ def test_bit_depth_band_order_and_layout_change_no_count(field, clean, tmp_path,
 
 
 @pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857", "+proj=utm +zone=32 +datum=WGS84 +units=us-ft"])
-def test_another_crs_gives_the_same_counts_and_areas(field, clean, crs):
-    ortho = geocount.open_ortho(field.ortho).rio.reproject(crs, resampling=rasterio.enums.Resampling.cubic)
-    result, reference = field.count(ortho), clean(field)
+def test_another_crs_gives_the_same_counts_and_areas(wide_field, clean, crs):
+    ortho = geocount.open_ortho(wide_field.ortho).rio.reproject(crs, resampling=rasterio.enums.Resampling.cubic)
+    result, reference = wide_field.count(ortho), clean(wide_field)
     assert_same_plots(result, reference, 0.03)
     np.testing.assert_allclose(result.plots["area_m2"], reference.plots["area_m2"], rtol=1e-4)
 
 
-def test_clipping_moves_interior_plots_by_under_two_percent(field, clean):
-    clipped = geocount.open_ortho(field.ortho).isel(x=slice(17, -11), y=slice(13, -19))
-    assert_same_plots(field.count(clipped), clean(field), 0.02)
+def test_clipping_moves_interior_plots_by_under_two_percent(wide_field, clean):
+    clipped = geocount.open_ortho(wide_field.ortho).isel(x=slice(17, -11), y=slice(13, -19))
+    assert_same_plots(wide_field.count(clipped), clean(wide_field), 0.02)
 
 
 def test_a_bright_roof_moves_interior_plots_by_under_two_percent(field, tmp_path):

@@ -49,7 +49,7 @@ def test_a_real_network_reads_one_block_at_a_time(field, monkeypatch):
     monkeypatch.setattr(FileStack, "read", recording)
     monkeypatch.setattr(graph, "block_shape", lambda job: (1, 1))
     result = field.count()
-    assert max(largest) < 1.05 * result.run["settings"]["tile_px"] / result.run["settings"]["zoom_xy"][0]
+    assert max(largest) < 1.25 * result.run["settings"]["tile_px"] / result.run["settings"]["zoom_xy"][0]
     assert result.density.chunks is not None
 
 

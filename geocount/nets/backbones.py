@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.layers import resample_abs_pos_embed
@@ -33,6 +33,8 @@ def backbone_file(repository: str) -> Path:
     if isinstance(cached, str):
         return Path(cached)
     try:
+        # This fails at once when offline, where the download would retry aloud for half a minute.
+        get_hf_file_metadata(hf_hub_url(repository, WEIGHTS_FILE))
         return Path(hf_hub_download(repository, WEIGHTS_FILE))
     except Exception as error:  # The hub's errors share no base class across its HTTP clients.
         raise ModelError(

@@ -126,8 +126,10 @@ class Trainer:
         scene, intruder = _choose(self.sources, rng).draw(rng), None
         if scene.kind and rng.random() < self.recipe.mosaic:
             other = _choose([source for source in self.sources if source.name != SIMULATED], rng).draw(rng)
-            intruder = other if other.kind != scene.kind else None
-        return draw_sample(scene, self.info.config, crop_px, rng, intruder=intruder)
+            # Without exemplars, every labelled plant is one to count.
+            is_foreign = isinstance(self.network, TasselNetV4) or not len(other.species[0])
+            intruder = other if other.kind != scene.kind and is_foreign else None
+        return draw_sample(scene, self.info.config, crop_px, rng, intruder=intruder, overhang=self.recipe.overhang)
 
     def _take_step(self, pool: SamplePool, batch: list[int], pass_index: int) -> None:
         total = 0.0

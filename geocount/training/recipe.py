@@ -81,6 +81,7 @@ class Recipe(Section):
     weight_decay: NonNegativeFloat = 0.02
     loss: LossWeights = LossWeights(poisson=1, window_l1=0.5)
     mosaic: float = Field(0, ge=0, le=1)
+    overhang: float = Field(0.7, ge=0, lt=1)
     crops_px: list[PositiveInt] = []
     passes: PositiveInt = 1
     mixed_precision: bool = True

@@ -11,6 +11,7 @@ from geocount.nets.tasselnet import TasselNetConfig
 from geocount.training.scene import Plants, Scene
 
 SHOTS = 3
+USUAL_OVERHANG = 0.1
 
 
 @dataclass(frozen=True)
@@ -89,14 +90,15 @@ def draw_sample(
     *,
     augment: bool = True,
     intruder: Scene | None = None,
+    overhang: float = USUAL_OVERHANG,
 ) -> Sample:
     """Cut one crop. Part of `intruder`, whose plants are not to be counted, is pasted in as the paper's mosaic."""
     reach_px = 3 * config.cell_px
     chosen = [_choose_exemplars(plants, scene.image.size, rng) for plants in scene.species]
     boxed = isinstance(config, TasselNetConfig)
     reference_px = scene.species[0].sides[chosen[0]].mean() if len(chosen[0]) else config.plant_px
-    if not boxed and len(scene.species[0]):
-        reference_px = scene.typical_px or np.median(scene.species[0].sides)
+    if not boxed:
+        reference_px = scene.typical_px or _median_side(scene, config.plant_px)
     scale_xy = np.full(2, config.plant_px / reference_px)
     if augment:
         spread = np.log(np.array(config.plant_px_range) / config.plant_px)
@@ -105,8 +107,10 @@ def draw_sample(
 
     extent = crop_px / scale_xy
     slack = np.array(scene.image.size) - extent
-    # Crops overhang the image as the tiles on a raster's border do.
-    corner = rng.uniform(np.minimum(slack, 0) - 0.1 * extent, np.maximum(slack, 0) + 0.1 * extent)
+    # Tiles on a raster's border are largely empty. Unless crops are too, emptiness becomes a cue for small plants.
+    if overhang > USUAL_OVERHANG and rng.random() < 0.55:
+        overhang = USUAL_OVERHANG
+    corner = rng.uniform(np.minimum(slack, 0) - overhang * extent, np.maximum(slack, 0) + overhang * extent)
     reach = reach_px / scale_xy
     rgba = _cut(scene.image, np.hstack([corner - reach, corner + extent + reach]), crop_px + 2 * reach_px)
     if augment and rng.random() < 0.1:
@@ -142,6 +146,11 @@ def draw_sample(
     return Sample(look.develop(_coarsen(rgba, coarseness)[reach_px:-reach_px, reach_px:-reach_px]), questions)
 
 
+def _median_side(scene: Scene, default: float) -> float:
+    plants = scene.species[0]
+    return float(np.median(plants.sides)) if len(plants) else scene.typical_px or default
+
+
 def _choose_exemplars(plants: Plants, size_wh: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     """Whole plants where there are any. Fewer shots are drawn as repeats."""
     if not len(plants):
@@ -169,8 +178,7 @@ def _random_half_plane(side: int, rng: np.random.Generator) -> np.ndarray:
 
 def _paste_intruder(rgba: np.ndarray, intruder: Scene, plant_px: float, rng: np.random.Generator) -> np.ndarray:
     """Cover part of the crop, and return which part."""
-    plants = intruder.species[0]
-    extent = len(rgba) * (np.median(plants.sides) / plant_px if len(plants) else 1)
+    extent = len(rgba) * _median_side(intruder, plant_px) / plant_px
     corner = rng.uniform(0, np.maximum(np.array(intruder.image.size) - extent, 0))
     other = _cut(intruder.image, np.hstack([corner, corner + extent]), len(rgba))
     covered = _random_half_plane(len(rgba), rng) & (other[..., 3] >= 128)

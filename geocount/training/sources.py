@@ -118,7 +118,7 @@ def _scene_loader(images: list[LabelledImage], source: DataSource, name: str) ->
 
     sides = np.concatenate([species.sides for species in plants])
     # LWDNet counts a whole flight at one scale, so it must learn from images whose plants run large or small.
-    typical_px = None if source.mixed_scales or not len(sides) else float(np.median(sides))
+    typical_px = None if source.mixed_scales else float(np.median(sides)) if len(sides) else source.plant_px
 
     @lru_cache(CACHED_IMAGES)
     def load(index: int) -> Scene:
