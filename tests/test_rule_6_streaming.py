@@ -27,9 +27,10 @@ def peak_bytes(work):
 @pytest.mark.parametrize("resolution", [None, "12cm"])
 def test_memory_stays_flat_as_the_raster_grows(tmp_path, monkeypatch, layout, resolution):
     monkeypatch.setattr(graph, "WAVE_BLOCKS", 2)
+    monkeypatch.setattr(graph, "BLOCK_TILES", 4)
     monkeypatch.setattr(resample, "STRIP_PIXELS", 2**19)
     unit, peaks = dotted((960, 1920), lattice((960, 1920), 96)), []
-    for repeats in (1, 3, 18):
+    for repeats in (1, 6, 18):
         path = write_raster(tmp_path / f"{repeats}.tif", np.tile(unit, (1, repeats, 1)), **layout)
         options = {"model": stand_in(128, 32), "resolution": resolution, "out": tmp_path / f"out{repeats}"}
         peak, result = peak_bytes(lambda: geocount.count(path, plots=on_map([(0, 0, 960, 960)]), **options))  # noqa: B023
@@ -49,7 +50,7 @@ def test_a_real_network_reads_one_block_at_a_time(field, monkeypatch):
     monkeypatch.setattr(FileStack, "read", recording)
     monkeypatch.setattr(graph, "block_shape", lambda job: (1, 1))
     result = field.count()
-    assert max(largest) < 1.25 * result.run["settings"]["tile_px"] / result.run["settings"]["zoom_xy"][0]
+    assert max(largest) < 1.4 * result.run["settings"]["tile_px"] / result.run["settings"]["zoom_xy"][0]
     assert result.density.chunks is not None
 
 

@@ -52,7 +52,18 @@ def test_fine_tuning_learns_a_new_species_and_the_model_counts(labelled, tmp_pat
         geocount.train(recipe)
 
 
-def test_a_killed_run_resumes_to_the_same_weights(labelled, tmp_path):
+@pytest.fixture
+def one_thread(monkeypatch):
+    """With more, sums may be taken in another order."""
+    threads = torch.get_num_threads()
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.setenv(name, "1")
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def test_a_killed_run_resumes_to_the_same_weights(labelled, tmp_path, one_thread):
     for name in ("killed", "whole"):
         (tmp_path / f"{name}.toml").write_text(
             f'network = "tasselnetv4"\noutput = "{name}.safetensors"\nsteps = 24\nbatch_size = 2\nsteps_per_round = 2\n'
