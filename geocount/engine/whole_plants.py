@@ -4,7 +4,6 @@ This runs on the stitched map. On a tile it would round up the plants that the t
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -54,5 +53,6 @@ def whole_plant_blocks(stitched: CellStore) -> Iterator[CellBlock]:
             for start, size in zip(corner, stitched.grid.shape_yx, strict=True)
         )
         around, inner = stitched.grid.with_halo((rows, columns), HALO_CELLS)
-        counts = towards_whole_plants(stitched.read(*around).counts)[inner]
-        yield replace(stitched.read(rows, columns), counts=counts)
+        block = stitched.read(*around)
+        counts = towards_whole_plants(block.counts)
+        yield CellBlock(rows, columns, counts[inner], block.imaged_share[inner], block.match[inner])
