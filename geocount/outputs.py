@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
 
+from pyogrio.errors import DataLayerError, DataSourceError
+
 from geocount.errors import OutputError
 
 RUN_FILE = "run.json"
@@ -14,7 +16,15 @@ RUN_FORMAT = 1
 
 
 def output_names(with_plots: bool) -> list[str]:
-    return ["density.tif", *(["plots.geojson", "plots.csv"] if with_plots else []), RUN_FILE]
+    return ["density.tif", "plants.gpkg", *(["plots.geojson", "plots.csv"] if with_plots else []), RUN_FILE]
+
+
+def input_paths(*sources: object) -> list[Path]:
+    return [
+        Path(str(source).partition("|")[0]).expanduser().absolute()
+        for source in sources
+        if isinstance(source, str | Path)
+    ]
 
 
 def check_destination(folder: Path, names: Collection[str], overwrite: bool, inputs: Collection[Path]) -> None:
@@ -42,9 +52,9 @@ def publish(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> No
         _move_all(
             moves + [(staging / name, folder / name) for name in sorted(writers, key=lambda name: name == RUN_FILE)]
         )
-    except OSError as error:
+    except (OSError, DataLayerError, DataSourceError) as error:
         raise OutputError(
-            f"Cannot write the results to {folder}: {error.strerror or error}. "
+            f"Cannot write the results to {folder}: {getattr(error, 'strerror', None) or error}. "
             "Check that the disk has room and that no program has the files open."
         ) from error
     finally:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from geocount.errors import GeocountError
 
+Columns = Sequence[str | tuple[str, ...]]
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_ROWS = 50
 _GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -19,7 +20,7 @@ _GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[+-]?\d{1,3}([\s.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+|(?<=\s\d{3}))")
 
 
-def _column_key(header: str) -> str:
+def column_key(header: str) -> str:
     return re.sub(r"[\s_-]+", "", header).lower()
 
 
@@ -31,8 +32,11 @@ class Row:
     line: int
     cells: dict[str, str]
 
+    def has(self, column: str) -> bool:
+        return column_key(column) in self.table.header
+
     def text(self, column: str) -> str:
-        return self.cells.get(_column_key(column), "")
+        return self.cells.get(column_key(column), "")
 
     def number(self, column: str) -> float:
         text = self.text(column)
@@ -49,7 +53,7 @@ class Row:
 
     @property
     def place(self) -> str:
-        return f"{self.table.path}, row {self.line}"
+        return f"{self.table.name}, row {self.line}"
 
     def error(self, problem: str) -> GeocountError:
         return self.table.error_type(f"{self.place}: {problem}.")
@@ -57,12 +61,13 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    name: str
+    header: list[str]
     error_type: type[GeocountError]
     decimal_mark: str
 
 
-def read_table(path: Path, required: Sequence[str | tuple[str, ...]], error_type: type[GeocountError]) -> list[Row]:
+def read_table(path: Path, required: Columns, error_type: type[GeocountError]) -> list[Row]:
     """The rows under the first line that names every required column, or one of each tuple of alternatives."""
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -70,38 +75,59 @@ def read_table(path: Path, required: Sequence[str | tuple[str, ...]], error_type
         raise error_type(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise error_type(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    wanted = [(column,) if isinstance(column, str) else column for column in required]
     for separator in SEPARATORS:
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
         try:
             for line, cells in lines:
-                header = [_column_key(cell) for cell in cells]
-                if all(any(_column_key(name) in header for name in names) for names in wanted):
-                    return _rows(path, error_type, separator, header, [entry for entry in lines if any(entry[1])])
+                header = [column_key(cell) for cell in cells]
+                if _names_all(header, required):
+                    return _rows(str(path), error_type, separator, header, [entry for entry in lines if any(entry[1])])
                 if line > HEADER_SEARCH_ROWS:
                     break
         except csv.Error as error:
             raise error_type(f"{path}, row {reader.line_num}: {error}. Check its quotation marks.") from error
-    raise error_type(f"{path} has no header row with the columns {', '.join(map(' or '.join, wanted))}. Add one.")
+    raise error_type(f"{path} has no header row with the columns {_listed(required)}. Add one.")
+
+
+def frame_rows(frame: pd.DataFrame, name: str, required: Columns, error_type: type[GeocountError]) -> list[Row]:
+    """A DataFrame's rows, read like those of a file. A named index is a column."""
+    frame = frame.reset_index([level for level in frame.index.names if level is not None and level not in frame])
+    header = [column_key(str(column)) for column in frame]
+    if not _names_all(header, required):
+        raise error_type(f"There are no columns {_listed(required)} in {name}. Rename them.")
+    cells = frame.astype(object).where(frame.notna(), "").astype(str).to_numpy().tolist()
+    return _rows(name, error_type, ",", header, list(enumerate(cells, start=1)))
+
+
+def _alternatives(required: Columns) -> list[tuple[str, ...]]:
+    return [(column,) if isinstance(column, str) else column for column in required]
+
+
+def _names_all(header: list[str], required: Columns) -> bool:
+    return all(any(column_key(name) in header for name in names) for names in _alternatives(required))
+
+
+def _listed(required: Columns) -> str:
+    return ", ".join(" or ".join(names[:2]) for names in _alternatives(required))
 
 
 def _rows(
-    path: Path, error_type: type[GeocountError], separator: str, header: list[str], body: list[tuple[int, list[str]]]
+    name: str, error_type: type[GeocountError], separator: str, header: list[str], body: list[tuple[int, list[str]]]
 ) -> list[Row]:
-    if repeated := {name for name in header if name and header.count(name) > 1}:
-        raise error_type(f"{path} has the column {min(repeated)} twice. Keep one.")
+    if repeated := {key for key in header if key and header.count(key) > 1}:
+        raise error_type(f"{name} has the column {min(repeated)} twice. Keep one.")
     numbers = [cell for _, cells in body for cell in cells if re.fullmatch(r"[+-]?\d+[.,]\d+", cell)]
     marks = {"," if "," in cell else "." for cell in numbers if not _GROUPED_OR_DECIMAL.fullmatch(cell)}
     # Where no number settles it, only a comma-separated file can be trusted to use the point.
     decimal_mark = marks.pop() if len(marks) == 1 else "." if separator == "," else "?"
-    table = Table(path, error_type, decimal_mark)
+    table = Table(name, header, error_type, decimal_mark)
     rows = []
     for line, cells in body:
         row = Row(table, line, dict(zip(header, cells, strict=False)))
         if any(cells[len(header) :]):
             raise row.error(f"it has {len(cells)} values under {len(header)} columns. Check for stray '{separator}'")
-        if [_column_key(cell) for cell in cells] != header:
+        if [column_key(cell) for cell in cells] != header:
             rows.append(row)
     return rows
 

@@ -5,9 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from geocount.metrics import count_metrics
 from geocount.nets.counters import window_sums
 from geocount.training import losses
-from geocount.training.metrics import count_metrics
 from geocount.training.samples import render_density
 from geocount.training.scene import Plants
 

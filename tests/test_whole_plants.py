@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from geocount.engine import whole_plants
+from geocount.engine import finishing
 from geocount.engine.whole_plants import towards_whole_plants
 
 
@@ -20,5 +20,5 @@ def test_a_plant_split_between_two_peaks_still_counts_once():
 
 def test_its_blocks_leave_no_seams(trial, clean, monkeypatch):
     expected = clean(trial).density
-    monkeypatch.setattr(whole_plants, "BLOCK_CELLS", 17)
+    monkeypatch.setattr(finishing, "BLOCK_CELLS", 17)
     np.testing.assert_allclose(trial.count().density, expected, atol=1e-6)

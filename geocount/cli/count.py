@@ -15,6 +15,10 @@ def count(
     plot_id: Annotated[
         str | None, Option(metavar="COLUMN", help="Check that this column names each plot once.")
     ] = None,
+    hand_counts: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A CSV of plot ID and count for some plots. Corrects bias, gives intervals."),
+    ] = None,
     model: options.Model = "tasselnetv4",
     resolution: options.Resolution = None,
     bands: options.Bands = None,
@@ -29,6 +33,7 @@ def count(
         exemplars=exemplars,
         plots=plots,
         plot_id=plot_id,
+        hand_counts=hand_counts,
         model=model,
         resolution=resolution,
         bands=bands,
@@ -38,12 +43,5 @@ def count(
         out=out,
         overwrite=overwrite,
     )
-    print(
-        f"Counted {result.total:,.1f} plants in {'the tiles around the plots' if plots_only else 'the whole raster'}."
-    )
-    if result.plots is not None:
-        counts = result.plots["count"]
-        print(f"{len(counts):,} plots hold {counts.sum():,.1f}, from {counts.min():,.1f} to {counts.max():,.1f} each.")
-        for flag, flagged in result.plots["flags"].value_counts().drop("", errors="ignore").items():
-            print(f"{flagged:,} of them flagged {flag}.")
+    print(result.summary())
     print(f"The results are in {out}.")

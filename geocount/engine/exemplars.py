@@ -8,6 +8,7 @@ import numpy as np
 from geocount.engine.scale import size_on
 from geocount.nets.base import NODATA_COLOUR
 from geocount.nets.tasselnet import TasselNetConfig
+from geocount.nets.weights import Model
 from geocount.plots.boxes import Box
 from geocount.raster.imagery import Imagery
 from geocount.raster.resample import read_picture
@@ -21,6 +22,13 @@ class ExemplarCrops:
     """The boxes at the working scale."""
     key: str = field(default_factory=lambda: uuid4().hex)
     """Tells a worker that it has encoded these already."""
+
+
+def carried_exemplars(model: Model) -> ExemplarCrops | None:
+    """An adapted model was fitted with its own exemplars, so it keeps them whatever else is boxed."""
+    if model.adaptation is None:
+        return None
+    return ExemplarCrops(model.adaptation.exemplar_pixels.array, model.adaptation.exemplar_sizes_wh.array, model.sha256)
 
 
 def cut_exemplars(boxes: list[Box], imagery: Imagery, zoom_xy: np.ndarray, config: TasselNetConfig) -> ExemplarCrops:

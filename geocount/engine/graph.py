@@ -11,12 +11,13 @@ import shapely
 from dask.callbacks import Callback
 from dask.system import CPU_COUNT
 
+from geocount.engine.finishing import HALO_CELLS, finished_blocks
 from geocount.engine.job import Job
 from geocount.engine.stitching import stitch
 from geocount.engine.tiling import Block
-from geocount.engine.whole_plants import HALO_CELLS, whole_plant_blocks
 from geocount.progress import progress_bar
-from geocount.raster.cells import CellStore
+from geocount.raster.cells import CellBlock, CellStore
+from geocount.raster.peaks import Peaks
 
 BLOCK_TILES = 16
 # Blocks go to dask a wave at a time, so neither the graph nor the finished blocks grow with the raster.
@@ -49,10 +50,10 @@ def wanted_tiles(job: Job, shapes: np.ndarray | None) -> np.ndarray:
     return wanted
 
 
-def run_job(job: Job, wanted: np.ndarray, progress: bool) -> tuple[CellStore, int]:
-    """Count on dask's current scheduler. Returns the cells, and how many tiles the network ran on."""
+def run_job(job: Job, wanted: np.ndarray, progress: bool) -> tuple[CellStore, Peaks, int]:
+    """Count on dask's current scheduler. Returns the cells, their peaks in raster pixels, and the tiles run."""
     new_store = partial(CellStore, job.cell_grid, float(job.pixels_per_cell_xy.prod()))
-    cells = new_store()
+    stitched, cells, peaks = new_store(), new_store(), []
     tiles_run = 0
 
     def canvases(advance: Callable[[int], None]) -> Iterator[tuple[Block, np.ndarray]]:
@@ -73,12 +74,15 @@ def run_job(job: Job, wanted: np.ndarray, progress: bool) -> tuple[CellStore, in
                 tiles_run += count
                 yield block, np.require(canvas, requirements="W")
 
+    def finished() -> Iterator[CellBlock]:
+        for block, found in finished_blocks(stitched, job.spec.model.info.config.whole_plants):
+            peaks.append(found)
+            yield block
+
     with progress_bar("Counting", int(wanted.sum()), progress) as advance:
-        cells.write(stitch(job.tiling, canvases(advance)))
-    if job.spec.model.info.config.whole_plants:
-        stitched, cells = cells, new_store()
-        cells.write(whole_plant_blocks(stitched))
-    return cells, tiles_run
+        stitched.write(stitch(job.tiling, canvases(advance)))
+    cells.write(finished())
+    return cells, Peaks.join(peaks).scaled(job.pixels_per_cell_xy), tiles_run
 
 
 def _count_block(job: Job, rows: range, columns: range, wanted: np.ndarray) -> tuple[np.ndarray, int]:

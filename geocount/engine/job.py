@@ -5,14 +5,17 @@ from itertools import product
 
 import numpy as np
 
-from geocount.engine.exemplars import ExemplarCrops, cut_exemplars
+from geocount.engine.exemplars import ExemplarCrops, carried_exemplars, cut_exemplars
+from geocount.engine.flights import recognise
 from geocount.engine.runners import RunnerSpec
 from geocount.engine.scale import Scale, working_scale
 from geocount.engine.stitching import CANVAS_LAYERS
 from geocount.engine.tiling import Block, Tiling, tile_block
 from geocount.errors import OptionError, RasterError
+from geocount.nets.adaptation import Flight
 from geocount.nets.base import NODATA_COLOUR
 from geocount.nets.tasselnet import TasselNetConfig
+from geocount.nets.weights import BASE_MODEL
 from geocount.plots.boxes import Box
 from geocount.raster.grid import Grid
 from geocount.raster.imagery import Imagery
@@ -31,6 +34,8 @@ class Job:
     tiling: Tiling
     batch_size: int
     compiled: bool
+    flight: Flight | None
+    """This imagery, if the model was adapted on it."""
 
     @property
     def runtime(self) -> str:
@@ -42,6 +47,11 @@ class Job:
     @property
     def pixels_per_cell_xy(self) -> np.ndarray:
         return self.imagery.grid.size_xy / self.cell_grid.size_xy
+
+    @property
+    def plant_px(self) -> float:
+        """The side of a plant's box in the raster's own pixels."""
+        return self.spec.model.info.config.plant_px / float(np.sqrt(self.scale.zoom_xy.prod()))
 
     def box_on_raster(self, block: Block) -> np.ndarray:
         return self.tiling.box_xyxy(block) * np.tile(self.pixels_per_cell_xy, 2)
@@ -65,7 +75,7 @@ class Job:
             place = canvas[:, y : y + down.tile, x : x + across.tile]
             weights = np.outer(down.weights(row), across.weights(column))
             imaged = weights * _cell_means(valid, config.cell_px)
-            place[2:] += (imaged, weights)
+            place[-2:] += (imaged, weights)
             if imaged.any():
                 tiles.append(pixels)
                 places.append((place, weights))
@@ -91,9 +101,12 @@ def plan_job(
             f"The model {model.name} needs exemplars. Draw boxes around about three typical plants, and give that "
             "file as --exemplars."
         )
+    if model.name.lower() == BASE_MODEL:
+        raise OptionError(f"{model.name} is only a starting point. Fit it to your crop with `geocount adapt` first.")
     if batch_size is not None and batch_size < 1:
         raise OptionError(f"The batch size is {batch_size}. Give 1 or more.")
-    scale = working_scale(imagery, model, boxes, resolution)
+    flight = recognise(imagery, model.adaptation.flights) if model.adaptation else None
+    scale = working_scale(imagery, model, boxes, resolution, flight)
     # A whole number of cells spans the raster exactly, so no count falls outside its footprint.
     cells_x, cells_y = np.maximum(1, np.rint(imagery.grid.size_xy * scale.zoom_xy / config.cell_px)).tolist()
     tile, overlap = config.tile_px // config.cell_px, config.overlap_px // config.cell_px
@@ -103,10 +116,12 @@ def plan_job(
             "Check that scale, or split the raster."
         )
     cell_grid = imagery.grid.resized((int(cells_y), int(cells_x)))
-    crops = cut_exemplars(boxes, imagery, scale.zoom_xy, config) if isinstance(config, TasselNetConfig) else None
+    crops = None
+    if isinstance(config, TasselNetConfig):
+        crops = carried_exemplars(model) or cut_exemplars(boxes, imagery, scale.zoom_xy, config)
 
     runner = spec.runner()
     margin = runner.network.margin_px(runner.exemplars(crops)) // config.cell_px
     tiling = Tiling.over(cell_grid.shape_yx, tile, overlap, margin)
     batch_size, compiled = batch_size or runner.default_batch_size, runner.repays_compiling(tiling.count)
-    return Job(imagery, spec, scale, crops, cell_grid, tiling, batch_size, compiled)
+    return Job(imagery, spec, scale, crops, cell_grid, tiling, batch_size, compiled, flight)

@@ -13,6 +13,7 @@ from geocount.engine.exemplars import ExemplarCrops
 from geocount.errors import ModelError, OptionError
 from geocount.nets.base import Exemplars, normalise
 from geocount.nets.devices import choose_device, half_precision_dtype, tune_attention
+from geocount.nets.familiarity import Familiarity
 from geocount.nets.tasselnet import TasselNetV4
 from geocount.nets.weights import Model
 
@@ -36,7 +37,12 @@ class RunnerSpec:
 
 class Runner:
     def __init__(self, model: Model, device: torch.device, dtype: torch.dtype | None) -> None:
-        self.network = model.load_network().for_inference().requires_grad_(False).to(device)
+        self.network = model.load_network().for_inference().requires_grad_(False)
+        if adapted := model.adaptation:
+            self.network.familiarity = Familiarity(
+                torch.from_numpy(adapted.prototypes.array), adapted.familiar_distance
+            )
+        self.network.to(device)
         self.device = device
         self.dtype = None if dtype == torch.bfloat16 and not self.network.tolerates_bfloat16 else dtype
         self.default_batch_size = BATCH_SIZES[device.type]
@@ -64,7 +70,7 @@ class Runner:
         return CompiledNetwork(self.network, self.exemplars(crops), bfloat16=self.dtype is not None)
 
     def run(self, tiles: list[np.ndarray], crops: ExemplarCrops | None, batch_size: int, compiled: bool) -> np.ndarray:
-        """Counts and any match map per cell (tiles, 1 or 2, y, x), from tiles of bytes (y, x, 3)."""
+        """`Network.maps` of tiles of bytes (y, x, 3)."""
         staged = torch.empty((len(tiles), *tiles[0].shape), dtype=torch.uint8, pin_memory=self.device.type == "cuda")
         np.stack(tiles, out=staged.numpy())
         with self._computing:

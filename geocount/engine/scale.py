@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geocount.errors import OptionError, RasterError, VectorError
+from geocount.nets.adaptation import Flight
 from geocount.nets.weights import Model
 from geocount.plots.boxes import Box
 from geocount.raster.imagery import Imagery
@@ -36,21 +37,28 @@ def size_on(imagery: Imagery, box: Box) -> np.ndarray:
     return box.size_wh if own is None or other is None else box.size_wh * own / other
 
 
-def working_scale(imagery: Imagery, model: Model, boxes: list[Box], resolution: str | float | None) -> Scale:
-    config, pixel_m = model.info.config, imagery.grid.pixel_size_m
-    # Stretching by this makes pixels square on the ground.
-    squaring = np.ones(2) if pixel_m is None else pixel_m / np.sqrt(pixel_m.prod())
+def boxed_plant_px(imagery: Imagery, boxes: list[Box]) -> float:
+    plant_px = float(np.mean([np.sqrt(size_on(imagery, box).prod()) for box in boxes]))
+    smallest = min(boxes, key=lambda box: box.size_wh.prod())
+    if plant_px < SMALLEST_PLANT_PX or smallest.size_wh.min() < 2:
+        raise VectorError(
+            f"{smallest.name} is {smallest.size_wh[0]:.1f} × {smallest.size_wh[1]:.1f} pixels, and plants must be "
+            f"at least {SMALLEST_PLANT_PX} across to be counted. Box whole plants, or use finer imagery."
+        )
+    return plant_px
+
+
+def working_scale(
+    imagery: Imagery, model: Model, boxes: list[Box], resolution: str | float | None, flight: Flight | None
+) -> Scale:
+    config, pixel_m, squaring = model.info.config, imagery.grid.pixel_size_m, imagery.grid.squaring_xy
     plant_px, origin = None, ""
     if boxes:
-        plant_px, origin = np.mean([np.sqrt(size_on(imagery, box).prod()) for box in boxes]), "exemplars"
-        smallest = min(boxes, key=lambda box: box.size_wh.prod())
-        if plant_px < SMALLEST_PLANT_PX or smallest.size_wh.min() < 2:
-            raise VectorError(
-                f"{smallest.name} is {smallest.size_wh[0]:.1f} × {smallest.size_wh[1]:.1f} pixels, and plants must be "
-                f"at least {SMALLEST_PLANT_PX} across to be counted. Box whole plants, or use finer imagery."
-            )
+        plant_px, origin = boxed_plant_px(imagery, boxes), "exemplars"
+    elif flight is not None:
+        plant_px, origin = flight.plant_size / imagery.grid.pixel_side, "the model's plant size on this flight"
     elif model.info.plant_size_m and pixel_m is not None:
-        plant_px, origin = model.info.plant_size_m / np.sqrt(pixel_m.prod()), "the model's plant size"
+        plant_px, origin = model.info.plant_size_m / imagery.grid.pixel_side, "the model's plant size"
         if plant_px < SMALLEST_PLANT_PX:
             raise RasterError(
                 f"{imagery.name} has pixels of {100 * pixel_m.mean():.2g} cm, too coarse for {model.name}, which takes "

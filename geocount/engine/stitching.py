@@ -7,8 +7,8 @@ import numpy as np
 from geocount.engine.tiling import Block, TileAxis, Tiling
 from geocount.raster.cells import CellBlock
 
-# A canvas holds the weighted sums of: counts, match, imaged share, and the weights themselves.
-CANVAS_LAYERS = 4
+# A canvas holds the weighted sums of: counts, match, unfamiliarity, imaged share, and the weights themselves.
+CANVAS_LAYERS = 5
 
 
 def stitch(tiling: Tiling, canvases: Iterable[tuple[Block, np.ndarray]]) -> Iterator[CellBlock]:
@@ -25,9 +25,9 @@ def stitch(tiling: Tiling, canvases: Iterable[tuple[Block, np.ndarray]]) -> Iter
         from_left = canvas[:, :, width:]
         from_above[block.columns.start] = canvas[:, height:, :width].copy()
 
-        counts, match, imaged, weights = canvas[:, kept_rows, kept_columns]
+        counts, match, unfamiliar, imaged, weights = canvas[:, kept_rows, kept_columns]
         # A cell that lacks one of its tiles, under --plots-only, has only part of its count.
-        yield CellBlock(rows, columns, counts, np.where(weights > 0.999, imaged, 0), match)
+        yield CellBlock(rows, columns, counts, np.where(weights > 0.999, imaged, 0), match, unfamiliar)
 
 
 def _finished(axis: TileAxis, tiles: range) -> tuple[int, slice, slice]:

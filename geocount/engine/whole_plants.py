@@ -3,20 +3,14 @@
 This runs on the stitched map. On a tile it would round up the plants that the tile's edge cuts, and leave seams.
 """
 
-from collections.abc import Iterator
-from itertools import product
-
 import numpy as np
 from scipy.ndimage import gaussian_filter, maximum_filter
-
-from geocount.raster.cells import CellBlock, CellStore
 
 PEAK_BLUR_CELLS = 0.5
 SHARING_BLUR_CELLS = 1.1
 BLUR_REACH_CELLS = 3
 # Four blurs and a search for peaks.
 HALO_CELLS = 4 * BLUR_REACH_CELLS + 1
-BLOCK_CELLS = 768
 TINY = 1e-12
 
 
@@ -44,15 +38,3 @@ def towards_whole_plants(cells: np.ndarray) -> np.ndarray:
     masses = peaks * _blur(cells / claims, SHARING_BLUR_CELLS)
     gains = _staircase(masses).clip(0) / (masses + TINY)
     return cells * _blur(peaks * gains, SHARING_BLUR_CELLS) / claims
-
-
-def whole_plant_blocks(stitched: CellStore) -> Iterator[CellBlock]:
-    for corner in product(*(range(0, size, BLOCK_CELLS) for size in stitched.grid.shape_yx)):
-        rows, columns = (
-            slice(start, min(size, start + BLOCK_CELLS))
-            for start, size in zip(corner, stitched.grid.shape_yx, strict=True)
-        )
-        around, inner = stitched.grid.with_halo((rows, columns), HALO_CELLS)
-        block = stitched.read(*around)
-        counts = towards_whole_plants(block.counts)
-        yield CellBlock(rows, columns, counts[inner], block.imaged_share[inner], block.match[inner])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -51,6 +52,10 @@ class Network(nn.Module):
     tolerates_bfloat16 = False
     """Whether its 8 bits of precision keep each plot within 0.5% or 0.1 plant of float32."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.familiarity: nn.Module | None = None
+
     def encode(self, images: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -61,8 +66,20 @@ class Network(nn.Module):
         return self.decode(self.encode(images), images, exemplars)
 
     def maps(self, images: Tensor, exemplars: Exemplars | None) -> Tensor:
-        """Counts per cell and, if the network has one, its match map: (batch, 1 or 2, y, x)."""
-        return self(images, exemplars)[:, None]
+        """(batch, 1 to 3, y, x): counts per cell, then the match map and the unfamiliarity, as far as it has them."""
+        features = self.encode(images)
+        maps = self.decode_maps(features, images, exemplars)
+        if self.familiarity is None:
+            return maps
+        unfamiliar = F.interpolate(self.familiarity(self.as_grid(features)), maps.shape[2:])
+        return torch.cat([maps, *[torch.zeros_like(maps)] * (2 - int(maps.shape[1])), unfamiliar], dim=1)
+
+    def decode_maps(self, features: Tensor, images: Tensor, exemplars: Exemplars | None) -> Tensor:
+        return self.decode(features, images, exemplars)[:, None]
+
+    def as_grid(self, features: Tensor) -> Tensor:
+        """The encoded features of square tiles as (batch, channels, y, x)."""
+        return features
 
     def margin_px(self, exemplars: Exemplars | None) -> int:
         """The border of a tile whose counts are not to be used."""

@@ -184,8 +184,12 @@ class TasselNetV4(Network):
     def decode(self, features: Tensor, images: Tensor, exemplars: Exemplars | None) -> Tensor:
         return self.predict(features, images, exemplars).cells
 
-    def maps(self, images: Tensor, exemplars: Exemplars | None) -> Tensor:
-        cells, _, match = self.predict(self.encode(images), images, exemplars)
+    def as_grid(self, features: Tensor) -> Tensor:
+        patches = features[:, self.trunk.prefix_tokens :]
+        return patches.unflatten(1, [math.isqrt(int(patches.shape[1]))] * 2).permute(0, 3, 1, 2)
+
+    def decode_maps(self, features: Tensor, images: Tensor, exemplars: Exemplars | None) -> Tensor:
+        cells, _, match = self.predict(features, images, exemplars)
         match = F.interpolate(match[:, None], cells.shape[1:], mode="bilinear")
         return torch.cat([cells[:, None], match], dim=1)
 

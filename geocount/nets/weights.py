@@ -4,7 +4,7 @@ import argparse
 import hashlib
 import pickle
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -16,13 +16,16 @@ from torch import Tensor
 
 from geocount.bundled import bundled_folder
 from geocount.errors import ModelError
+from geocount.nets.adaptation import Adaptation
 from geocount.nets.backbones import frozen_tensors
 from geocount.nets.base import Network
 from geocount.nets.lwdnet import LWDNet, LWDNetConfig
 from geocount.nets.tasselnet import PAPER_CONFIG, TasselNetConfig, TasselNetV4
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 BUNDLED_MODELS = ("tasselnetv4", "lwdnet-wheat")
+# Bundled too, but only as a start for `adapt` and `train`: it has no idea which plants are the crop.
+BASE_MODEL = "lwdnet-base"
 
 
 class ModelInfo(BaseModel, frozen=True):
@@ -39,10 +42,11 @@ class Model:
     path: Path
     sha256: str
     info: ModelInfo
+    adaptation: Adaptation | None = field(default=None, compare=False, repr=False)
 
     @property
     def needs_exemplars(self) -> bool:
-        return isinstance(self.info.config, TasselNetConfig)
+        return isinstance(self.info.config, TasselNetConfig) and self.adaptation is None
 
     def load_network(self) -> Network:
         """The plain float32 network. Every tensor must come from the file or the backbone."""
@@ -67,28 +71,31 @@ def build_network(config: TasselNetConfig | LWDNetConfig) -> Network:
 
 
 def find_model(name_or_path: str | Path) -> Model:
-    """Identify a bundled model, a file from `train`, or the TasselNetV4 authors' checkpoint."""
+    """Identify a bundled model, a file from `train` or `adapt`, or the TasselNetV4 authors' checkpoint."""
     name = str(name_or_path)
-    bundled = name.lower() in BUNDLED_MODELS
+    bundled = name.lower() in (*BUNDLED_MODELS, BASE_MODEL)
     path = bundled_folder("models") / name.lower() / "weights.safetensors" if bundled else Path(name).expanduser()
     if not path.is_file():
         raise ModelError(f"There is no model '{name}'. Give {' or '.join(BUNDLED_MODELS)}, or a model file's path.")
-    info = ModelInfo(config=PAPER_CONFIG) if _is_torch_file(path) else _read_info(path)
+    info, adaptation = (ModelInfo(config=PAPER_CONFIG), None) if _is_torch_file(path) else _read_metadata(path)
     with path.open("rb") as file:
-        return Model(name, path.resolve(), hashlib.file_digest(file, "sha256").hexdigest(), info)
+        return Model(name, path.resolve(), hashlib.file_digest(file, "sha256").hexdigest(), info, adaptation)
 
 
-def save_model(network: Network, info: ModelInfo, path: Path) -> None:
-    frozen = {name for name, parameter in network.named_parameters() if not parameter.requires_grad}
+def save_model(network: Network, info: ModelInfo, path: Path, adaptation: Adaptation | None = None) -> None:
+    from_backbone = isinstance(info.config, TasselNetConfig) and info.config.frozen_depth > 0
     # Matrices halve the file at no cost; normalisation statistics need float32's range.
     tensors = {
         name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()
         for name, tensor in network.state_dict().items()
-        if name not in frozen
+        if not (from_backbone and name.startswith("trunk."))
     }
+    metadata = {"geocount_format": str(MODEL_FORMAT), "info": info.model_dump_json()}
+    if adaptation is not None:
+        metadata["adaptation"] = adaptation.model_dump_json()
     partial = path.with_name(path.name + ".partial")
     # safetensors' own writer makes a file that only its owner can read.
-    partial.write_bytes(save(tensors, {"geocount_format": str(MODEL_FORMAT), "info": info.model_dump_json()}))
+    partial.write_bytes(save(tensors, metadata))
     partial.replace(path)
 
 
@@ -96,17 +103,18 @@ def _is_torch_file(path: Path) -> bool:
     return path.suffix != ".safetensors" and zipfile.is_zipfile(path)
 
 
-def _read_info(path: Path) -> ModelInfo:
+def _read_metadata(path: Path) -> tuple[ModelInfo, Adaptation | None]:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
         version = int(metadata["geocount_format"])
         if version > MODEL_FORMAT:
             raise ModelError(f"{path} has model format {version}, which is newer than this geocount. Upgrade geocount.")
-        return ModelInfo.model_validate_json(metadata["info"])
+        adaptation = Adaptation.model_validate_json(metadata["adaptation"]) if "adaptation" in metadata else None
+        return ModelInfo.model_validate_json(metadata["info"]), adaptation
     except (SafetensorError, KeyError, ValidationError) as error:
         raise ModelError(
-            f"{path} is not a geocount model. Give a file from `geocount train`, or the TasselNetV4 checkpoint."
+            f"{path} is not a geocount model. Give a file from `train` or `adapt`, or the TasselNetV4 checkpoint."
         ) from error
 
 

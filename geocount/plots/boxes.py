@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 import shapely
@@ -33,10 +33,14 @@ class Box:
         return self.xyxy[2:] - self.xyxy[:2]
 
 
+def is_table(source: object) -> TypeGuard[str | Path]:
+    return isinstance(source, str | Path) and Path(source).suffix.lower() in (".csv", ".tsv", ".txt")
+
+
 def read_boxes(source: ExemplarSource, imagery: Imagery) -> list[Box]:
     if isinstance(source, list) and source and all(isinstance(box, Box) for box in source):
         boxes = source
-    elif isinstance(source, str | Path) and Path(source).suffix.lower() in (".csv", ".tsv", ".txt"):
+    elif is_table(source):
         boxes = _from_table(Path(source), imagery)
     else:
         boxes = _from_polygons(source, imagery)
@@ -77,14 +81,14 @@ def _from_table(path: Path, imagery: Imagery) -> list[Box]:
                 raise row.error(f"there is no image {places[0]}. Give its path from the table's folder")
             photographs[name] = imagery if found.resolve() == Path(imagery.name).resolve() else as_imagery(found)
     for name in {row.text("image") for row in rows} & set(photographs):
-        _refuse_turned(Path(photographs[name].name))
+        refuse_turned(Path(photographs[name].name))
     return [
         Box(photographs[row.text("image")], box_of(row), f"The exemplar in row {row.line} of {path}")
         for row in rows[: MAX_EXEMPLARS + 1]
     ]
 
 
-def _refuse_turned(photograph: Path) -> None:
+def refuse_turned(photograph: Path) -> None:
     if photograph.is_file():
         with open_dataset(str(photograph)) as dataset:
             if is_turned(dataset):

@@ -1,7 +1,8 @@
-"""Exact sums of counts over plots."""
+"""Exact sums of the cells under each plot."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import geopandas as gpd
 import numpy as np
@@ -13,41 +14,19 @@ from exactextract.feature import GeoPandasFeatureSource
 from exactextract.raster import NumPyRasterSource
 from rasterio.windows import Window
 
-from geocount.errors import VectorError
-from geocount.plots.vectors import Features, Vectors, read_features, require_polygons
 from geocount.raster.cells import CellStore, Layer
-from geocount.raster.grid import Grid
 from geocount.raster.imagery import Imagery
 from geocount.raster.stacks import GDAL_OPTIONS
 
-RESULT_COLUMNS = ("count", "area_m2", "density_m2", "coverage", "flags")
-FULL_COVERAGE = 0.99
 # A plot that only borders the imagery picks up a sliver of the pixels along its edge.
 SLIVER_PX = 0.25
 
 
-def read_plots(source: Vectors, plot_id: str | None, grid: Grid, raster_name: str) -> Features:
-    features = read_features(source, "plots", grid, raster_name)
-    if plot_id is not None:
-        identifiers = features.table[id_column(features, plot_id)]
-        if identifiers.isna().any() or identifiers.duplicated().any():
-            wrong = identifiers[identifiers.isna() | identifiers.duplicated()].iloc[0]
-            raise VectorError(
-                f"In {features.name}, {plot_id} is repeated or empty ({wrong}). Give each plot its own ID."
-            )
-    return Features(features.name, features.table, require_polygons(features, "plots"))
-
-
-def id_column(features: Features, plot_id: str) -> str:
-    columns = [str(column) for column in features.table.columns.drop(features.table.active_geometry_name)]
-    matches = [column for column in columns if column == plot_id] or [
-        c for c in columns if c.lower() == plot_id.lower()
-    ]
-    if not matches:
-        raise VectorError(
-            f"{features.name} has no column '{plot_id}'. Its columns are: {', '.join(columns) or 'none'}."
-        )
-    return matches[0]
+class PlotSums(NamedTuple):
+    counts: np.ndarray
+    """NaN without imagery."""
+    coverage: np.ndarray
+    unfamiliar_share: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -73,8 +52,8 @@ def _zonal(layer: _Sliceable, shapes: np.ndarray, statistics: list[str]) -> pd.D
     return exact_extract(NumPyRasterSource(layer), y_up, statistics, output="pandas", **options)
 
 
-def _sums(in_pixels: np.ndarray, imagery: Imagery, cells: CellStore) -> tuple[np.ndarray, np.ndarray]:
-    """Each shape's count, and its imaged area in raster pixels."""
+def _sums(in_pixels: np.ndarray, imagery: Imagery, cells: CellStore) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each shape's count, its imaged area in raster pixels, and the share of that which is unfamiliar."""
     pixels_per_cell_xy = imagery.grid.size_xy / cells.grid.size_xy
     in_cells = shapely.transform(in_pixels, lambda xy: xy / pixels_per_cell_xy)
     with rasterio.Env(**GDAL_OPTIONS), rasterio.open(cells.path) as file:
@@ -84,43 +63,23 @@ def _sums(in_pixels: np.ndarray, imagery: Imagery, cells: CellStore) -> tuple[np
 
         counts = _zonal(layer(Layer.PER_CELL), in_cells, ["sum"])["sum"].to_numpy()
         shares = _zonal(layer(Layer.IMAGED_SHARE), in_cells, ["sum", "min"])
+        unfamiliar = np.zeros(len(in_cells))
+        if cells.any_unfamiliar:
+            unfamiliar = _zonal(layer(Layer.UNFAMILIAR), in_cells, ["mean"])["mean"].to_numpy(float)
     imaged = shares["sum"].to_numpy() * pixels_per_cell_xy.prod()
     # A cell does not say which part of it is imaged, so plots on the imagery's edge are measured in pixels.
     if (on_edge := shares["min"].to_numpy(float) < 0.999).any():
         valid = _Sliceable(imagery.grid.shape_yx, lambda *slices: imagery.read(*slices)[1].view(np.uint8))
         imaged[on_edge] = _zonal(valid, in_pixels[on_edge], ["sum"])["sum"]
-    return counts, imaged
+    return counts, imaged, np.nan_to_num(unfamiliar)
 
 
-def plot_table(plots: Features, imagery: Imagery, cells: CellStore) -> gpd.GeoDataFrame:
-    """Every row and column of the plots, then their counts."""
-    shapes, raster_grid = plots.in_pixels, imagery.grid
-    on_raster = shapely.intersects(shapes, shapely.box(0, 0, *raster_grid.size_xy))
-    counts, imaged = np.zeros((2, len(shapes)))
-    counts[on_raster], imaged[on_raster] = _sums(shapes[on_raster], imagery, cells)
+def plot_sums(shapes: np.ndarray, imagery: Imagery, cells: CellStore) -> PlotSums:
+    on_raster = shapely.intersects(shapes, shapely.box(0, 0, *imagery.grid.size_xy))
+    counts, imaged, unfamiliar = sums = np.zeros((3, len(shapes)))
+    sums[:, on_raster] = _sums(shapes[on_raster], imagery, cells)
 
     coverage = np.divide(imaged, shapely.area(shapes), out=np.zeros(len(shapes)), where=imaged > 0).round(6).clip(0, 1)
     has_imagery = (coverage > 0.5) | (imaged > SLIVER_PX * shapely.length(shapes))
     counts[~has_imagery], coverage[~has_imagery] = np.nan, 0
-    area_m2 = np.full(len(shapes), np.nan)
-    if raster_grid.crs is not None:
-        area_m2 = shapely.area(shapely.transform(plots.in_pixels, raster_grid.to_ground))
-    flags = np.select([~has_imagery, coverage < FULL_COVERAGE], ["no_imagery", "partly_covered"], "")
-
-    table = plots.table.rename(columns=_clear_of_results(plots.table))
-    results = (counts, area_m2, counts / (area_m2 * coverage), coverage, flags)
-    table = table.assign(**dict(zip(RESULT_COLUMNS, results, strict=True)))
-    return table[[*table.columns.drop(table.active_geometry_name), table.active_geometry_name]]
-
-
-def _clear_of_results(table: gpd.GeoDataFrame) -> dict[str, str]:
-    """New names for input columns that a result would overwrite. GIS formats ignore case, so this does too."""
-    taken, renamed = {str(column).lower() for column in table.columns}, {}
-    for column in table.columns:
-        if str(column).lower() in RESULT_COLUMNS:
-            name = f"{column}_input"
-            while name.lower() in taken:
-                name += "_"
-            taken.add(name.lower())
-            renamed[column] = name
-    return renamed
+    return PlotSums(counts, coverage, unfamiliar * has_imagery)

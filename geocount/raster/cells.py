@@ -33,6 +33,7 @@ class Layer(IntEnum):
     PER_CELL = 2
     IMAGED_SHARE = 3
     MATCH = 4
+    UNFAMILIAR = 5
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,18 @@ class CellBlock:
     counts: np.ndarray
     imaged_share: np.ndarray
     match: np.ndarray
+    unfamiliar: np.ndarray
+
+    def part(self, inner: tuple[slice, slice]) -> "CellBlock":
+        rows, columns = (
+            slice(outer.start + part.start, outer.start + part.stop)
+            for outer, part in zip((self.rows, self.columns), inner, strict=True)
+        )
+        return CellBlock(rows, columns, *(layer[inner] for layer in self.layers))
+
+    @property
+    def layers(self) -> list[np.ndarray]:
+        return [self.counts, self.imaged_share, self.match, self.unfamiliar]
 
 
 class CellStore:
@@ -49,7 +62,7 @@ class CellStore:
 
     def __init__(self, grid: Grid, raster_pixels_per_cell: float) -> None:
         self.grid, self._raster_pixels_per_cell = grid, raster_pixels_per_cell
-        self.total = 0.0
+        self.total, self.any_unfamiliar = 0.0, False
         needed = 4 * len(Layer) * int(grid.size_xy.prod())
         if needed > (free := shutil.disk_usage(tempfile.gettempdir()).free):
             raise OutputError(
@@ -79,21 +92,19 @@ class CellStore:
                 file.set_band_description(Layer.PER_AREA, f"plants per {self.area_unit}")
                 file.set_band_description(Layer.PER_CELL, "plants per cell")
                 for block in blocks:
-                    layers = np.stack(
-                        [block.counts / self._areas(block), block.counts, block.imaged_share, block.match]
-                    )
+                    layers = np.stack([block.counts / self._areas(block), *block.layers])
                     layers[:, block.imaged_share == 0] = np.nan
                     file.write(layers.astype(np.float32), window=Window.from_slices(block.rows, block.columns))
                     self.total += float(np.nansum(layers[1], dtype=np.float64))
+                    self.any_unfamiliar |= bool((block.unfamiliar > 0).any())
             self._verify(self.path)
         except (RasterioError, CPLE_BaseError) as error:
             raise OutputError(f"Cannot write {self.path} ({error}). Make room, or set TMPDIR.") from error
 
     def read(self, rows: slice, columns: slice) -> CellBlock:
         with rasterio.open(self.path) as file:
-            layers = [Layer.PER_CELL, Layer.IMAGED_SHARE, Layer.MATCH]
-            counts, imaged_share, match = file.read(layers, window=Window.from_slices(rows, columns))
-        return CellBlock(rows, columns, counts, np.nan_to_num(imaged_share), match)
+            counts, imaged_share, *others = file.read(list(Layer)[1:], window=Window.from_slices(rows, columns))
+        return CellBlock(rows, columns, counts, np.nan_to_num(imaged_share), *others)
 
     def _areas(self, block: CellBlock) -> np.ndarray | float:
         if self.grid.crs is None:

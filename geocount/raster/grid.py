@@ -100,6 +100,16 @@ class Grid:
         """Ground metres per pixel along x and y, at the centre. None without a CRS."""
         return None if self.crs is None else np.linalg.norm(self._ground_axes(self.size_xy / 2), axis=-1)
 
+    @property
+    def pixel_side(self) -> float:
+        """The side of a square as large as a pixel: ground metres, or 1 without a CRS."""
+        return 1.0 if self.pixel_size_m is None else float(np.sqrt(self.pixel_size_m.prod()))
+
+    @property
+    def squaring_xy(self) -> np.ndarray:
+        """The stretch that makes pixels square on the ground and keeps their area."""
+        return np.ones(2) if self.pixel_size_m is None else self.pixel_size_m / self.pixel_side
+
     @cached_property
     def _corner_areas_m2(self) -> np.ndarray:
         return np.abs(np.linalg.det(self._ground_axes(self.corners_xy))).reshape(2, 2)

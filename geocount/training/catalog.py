@@ -37,6 +37,12 @@ def catalog_entry(name: str) -> Entry:
     return Entry(**tomllib.loads((bundled_folder("data_catalog") / f"{name}.toml").read_text(encoding="utf-8")))
 
 
+def named_source(dataset: str | Path, **fields: object) -> DataSource:
+    """A labelled set by its path or, where nothing has that path, its catalog name."""
+    where = "catalog" if dataset in catalog_names() and not Path(dataset).exists() else "path"
+    return located(DataSource.model_validate({where: dataset} | fields))
+
+
 def located(source: DataSource) -> DataSource:
     """Fill in the path and format of a source that names a catalog entry."""
     if source.catalog is None:

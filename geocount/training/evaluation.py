@@ -1,9 +1,7 @@
 """Measuring a model on labelled images, through the same pipeline as `count`."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,37 +9,36 @@ import pandas as pd
 import xarray as xr
 
 from geocount.counting import count
-from geocount.engine.scale import SMALLEST_PLANT_PX
-from geocount.errors import LabelError, OptionError
+from geocount.engine.evidence import evidence_of
+from geocount.errors import OptionError
+from geocount.metrics import count_metrics, matched_points
 from geocount.nets.weights import find_model
-from geocount.plots.boxes import BOX_COLUMNS, Box, box_of
+from geocount.plots.boxes import Box
 from geocount.progress import progress_bar
 from geocount.raster.ortho import as_imagery
-from geocount.tables import read_table
-from geocount.training.catalog import catalog_names, located
+from geocount.result import CountResult
+from geocount.training.catalog import named_source
+from geocount.training.exemplar_draws import exemplar_draws, first_listed_draw
 from geocount.training.formats import read_dataset
-from geocount.training.formats.common import ImageFinder, root_of
 from geocount.training.labels import LabelledImage
-from geocount.training.metrics import count_metrics
-from geocount.training.recipe import DataSource
-from geocount.training.scene import Plants
 from geocount.views.charts import save_scatter
 
 PROTOCOLS = {1: "one-shot", 3: "three-shot"}
 NO_EXEMPLARS = "no exemplars"
+ADAPTED = "adapted"
 
 
 @dataclass(frozen=True)
 class Evaluation:
     title: str
     counts: pd.DataFrame
-    """A row per protocol, draw of exemplars and image, with `true` and `counted`."""
+    """A row per protocol, draw of exemplars and image, with `true`, `counted`, and the `points` found and `matched`."""
 
     @property
     def metrics(self) -> pd.DataFrame:
         """A row per protocol: each metric's mean over the draws."""
         draws = [
-            {"protocol": protocol} | count_metrics(rows["true"].to_numpy(), rows["counted"].to_numpy())
+            {"protocol": protocol} | _metrics(rows)
             for (protocol, _), rows in self.counts.groupby(["protocol", "draw"], sort=False)
         ]
         return pd.DataFrame(draws).groupby("protocol", sort=False).mean()
@@ -69,30 +66,58 @@ def evaluate(
     if not shots or not set(shots) <= set(PROTOCOLS):
         raise OptionError(f"The shots are {list(shots)}. Give 1, 3 or both.")
     found = find_model(model)
-    where = "catalog" if dataset in catalog_names() and not Path(dataset).exists() else "path"
-    fields = {where: dataset, "split": split, "format": format, "images": images, "regions": regions, "labels": labels}
-    source = located(DataSource.model_validate(fields | {"plant_px": plant_px}))
+    source = named_source(
+        dataset, split=split, format=format, images=images, regions=regions, labels=labels, plant_px=plant_px
+    )
     labelled = read_dataset(source, default_split="test")
 
     runs: list[tuple[str, str, LabelledImage, list[Box] | None]]
     if found.needs_exemplars:
-        draws = _exemplar_draws(labelled, source)
+        draws = exemplar_draws(labelled, source)
         runs = [
             (PROTOCOLS[shot], draw, image, boxes[:shot])
             for shot in shots
             for draw, per_image in draws.items()
             for image, boxes in zip(labelled, per_image, strict=True)
         ]
+    elif found.adaptation is not None:
+        drawn, mixed_scales = first_listed_draw(labelled, source)
+        runs = [
+            (ADAPTED, "1", image, boxes if mixed_scales else None) for image, boxes in zip(labelled, drawn, strict=True)
+        ]
     else:
         runs = [(NO_EXEMPLARS, "1", image, None) for image in labelled]
     rows = []
     with progress_bar("Evaluating", len(runs), progress) as advance:
         for protocol, draw, image, boxes in runs:
-            total = count(_as_ortho(image), exemplars=boxes, model=found, device=device, progress=False).total
-            rows.append((protocol, draw, image.name, len(image.boxes_xyxy), total))
+            result = count(_as_ortho(image), exemplars=boxes, model=found, device=device, progress=False)
+            row = {"protocol": protocol, "draw": draw, "image": image.name}
+            rows.append(row | {"true": len(image.xy), "counted": result.total} | _points(result, image))
             advance(1)
-    title = f"{Path(found.name).name} on {Path(dataset).resolve().name}"
-    return Evaluation(title, pd.DataFrame(rows, columns=["protocol", "draw", "image", "true", "counted"]))
+    counts = pd.DataFrame(rows)
+    if found.adaptation is not None:
+        evidence = evidence_of([block for flight in found.adaptation.flights for block in flight.blocks])
+        counts["count_low"], counts["count_high"] = evidence.interval(counts["counted"].to_numpy())
+    return Evaluation(f"{Path(found.name).name} on {Path(dataset).resolve().name}", counts)
+
+
+def _points(result: CountResult, image: LabelledImage) -> dict[str, int]:
+    """A point matches a label within half the plant size that the image was counted at."""
+    found_xy = result.plants_px
+    return {
+        "points": len(found_xy),
+        "matched": matched_points(found_xy, image.xy, result.run["settings"]["plant_px"] / 2),
+    }
+
+
+def _metrics(rows: pd.DataFrame) -> dict[str, float]:
+    metrics = count_metrics(rows["true"].to_numpy(), rows["counted"].to_numpy())
+    listed = rows["true"].sum() + rows["points"].sum()
+    metrics["f1"] = 2 * rows["matched"].sum() / listed if listed else np.nan
+    if "count_low" in rows:
+        metrics["in_interval"] = rows["true"].between(rows["count_low"], rows["count_high"]).mean()
+        metrics["interval_width"] = (rows["count_high"] - rows["count_low"]).mean()
+    return metrics
 
 
 def _as_ortho(image: LabelledImage) -> Path | xr.DataArray:
@@ -103,45 +128,3 @@ def _as_ortho(image: LabelledImage) -> Path | xr.DataArray:
     imagery = as_imagery(image.path)
     array = xr.DataArray(pixels, dims=("y", "x", "band"), attrs={"black_level": 0, "white_level": 255})
     return imagery.grid.window(image.window_xyxy).label(array)
-
-
-def _exemplar_draws(labelled: list[LabelledImage], source: DataSource) -> dict[str, list[list[Box]]]:
-    """For each draw, each image's boxes: its own if it has any, else those that serve the whole set."""
-    assert source.path is not None
-    imagery_of = cache(as_imagery)
-    drawn: dict[str, list[tuple[str, Box]]] = defaultdict(list)
-    if (table := root_of(source.path) / "exemplars.csv").exists():
-        finder = ImageFinder(source.path, source)
-        for row in read_table(table, ["image", *BOX_COLUMNS], LabelError):
-            path = finder.find(row.text("image"), row.place)
-            drawn[row.text("draw") or "1"].append((str(path), Box(imagery_of(path), box_of(row), row.place)))
-    else:
-        rng = np.random.default_rng(0)
-        for image in labelled:
-            boxes = (
-                image.exemplars_xyxy
-                if len(image.exemplars_xyxy)
-                else rng.permutation(_whole_boxes(image, source.plant_px))[:3]
-            )
-            corner = (image.window_xyxy or (0, 0))[:2] * 2
-            name = f"A box on {image.name}"
-            drawn["1"] += [(_key(image), Box(imagery_of(image.path), box + corner, name)) for box in boxes]
-    if not any(drawn.values()):
-        raise LabelError(f"{source.path} has no boxes to use as exemplars. Give --plant-px, or add an exemplars.csv.")
-    return {
-        draw: [
-            [box for key, box in entries if key == _key(image)] or [box for _, box in entries[:3]] for image in labelled
-        ]
-        for draw, entries in drawn.items()
-    }
-
-
-def _key(image: LabelledImage) -> str:
-    return f"{image.path}{image.window_xyxy or ''}"
-
-
-def _whole_boxes(image: LabelledImage, plant_px: float | None) -> np.ndarray:
-    sizes_wh = np.where(image.sizes_wh > 0, image.sizes_wh, plant_px or 0)
-    boxes = Plants(image.xy, sizes_wh).boxes_xyxy
-    inside = (boxes[:, :2] > 1) & (boxes[:, 2:] < np.array(image.size_wh()) - 1)
-    return boxes[(inside & (sizes_wh >= SMALLEST_PLANT_PX)).all(axis=1)]

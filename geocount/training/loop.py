@@ -19,6 +19,7 @@ from geocount.nets.weights import ModelInfo, build_network, find_model, save_mod
 from geocount.progress import progress_bar
 from geocount.training.batches import SamplePool
 from geocount.training.losses import weighted_loss
+from geocount.training.optimiser import descend, optimiser_and_schedule
 from geocount.training.recipe import Recipe, parse_recipe, read_recipe
 from geocount.training.samples import Sample, draw_sample
 from geocount.training.sources import SIMULATED, SceneSource, scene_sources, typical_plant
@@ -32,7 +33,6 @@ NEW_NETWORKS: dict[str, TasselNetConfig | LWDNetConfig] = {
 CHECKPOINT_FORMAT = 1
 # Small batches give noisy statistics, so the end of training uses the fixed ones that counting will use.
 FREEZE_NORMS_FROM = 0.7
-BACKBONE_PREFIXES = ("trunk.", "blocks.", "conv_stem.", "bn1.")
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,8 @@ class Trainer:
         self.dtype = half_precision_dtype(device) if recipe.mixed_precision else None
         tune_attention(self.network.to(device, memory_format=torch.channels_last), self.dtype)  # type: ignore[call-overload]
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
-        self.optimiser = torch.optim.AdamW(_parameter_groups(self.network, recipe), fused=True)
-        peaks = [group["lr"] for group in self.optimiser.param_groups]
-        self.schedule = torch.optim.lr_scheduler.OneCycleLR(
-            self.optimiser, peaks, total_steps=max(recipe.steps, 40) + 1, pct_start=0.05, cycle_momentum=False
+        self.optimiser, self.schedule = optimiser_and_schedule(
+            self.network, recipe.learning_rate, recipe.backbone_learning_rate, recipe.weight_decay, recipe.steps, 0.05
         )
         rng = np.random.default_rng([recipe.seed, 0])
         self.validation = {
@@ -142,11 +140,7 @@ class Trainer:
             total += loss.item()
         if not math.isfinite(total):
             raise RecipeError(f"The loss is not finite at step {self.step}. Lower the learning_rate.")
-        self.scaler.unscale_(self.optimiser)
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
-        self.scaler.step(self.optimiser)
-        self.scaler.update()
-        self.optimiser.zero_grad()
+        descend(self.network, self.optimiser, self.scaler)
         self.schedule.step()
         self.step += 1
         self.recent_losses.append(total)
@@ -245,13 +239,3 @@ def _check_crops(crops_px: list[int], network: Network) -> None:
     unit = network.config.patch_px if isinstance(network, TasselNetV4) else 2 * network.config.cell_px
     if any(crop % unit or crop < 8 * unit for crop in crops_px):
         raise RecipeError(f"crops_px is {crops_px}. Give multiples of {unit}, from {8 * unit} up.")
-
-
-def _parameter_groups(network: Network, recipe: Recipe) -> list[dict[str, Any]]:
-    groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
-    for name, parameter in network.named_parameters():
-        if parameter.requires_grad:
-            own_rate = recipe.backbone_learning_rate if name.startswith(BACKBONE_PREFIXES) else None
-            decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
-            groups.setdefault((own_rate or recipe.learning_rate, decay), []).append(parameter)
-    return [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]

@@ -60,7 +60,7 @@ def _cut(image: Image.Image, box_xyxy: np.ndarray, side: int) -> np.ndarray:
     return np.array(piece.resize((side, side), Image.Resampling.BICUBIC, box))
 
 
-class _Look:
+class Look:
     """One random camera: orientation, colour and sharpness, shared by a crop and its exemplars."""
 
     def __init__(self, rng: np.random.Generator, strength: float) -> None:
@@ -77,9 +77,12 @@ class _Look:
         return np.ascontiguousarray(array.swapaxes(0, 1) if self.transpose else array)
 
     def develop(self, rgba: np.ndarray, gain: float = 1.0) -> np.ndarray:
+        return self.orient(self.recolour(rgba, gain))
+
+    def recolour(self, rgba: np.ndarray, gain: float = 1.0) -> np.ndarray:
         rgb = self.tone_curve[(rgba[..., :3] @ (self.mixing.T * np.float32(gain))).clip(0, 255).astype(np.uint8)]
         rgb[rgba[..., 3] < 128] = NODATA_COLOUR
-        return self.orient(rgb)
+        return rgb
 
 
 def draw_sample(
@@ -95,9 +98,9 @@ def draw_sample(
     """Cut one crop. Part of `intruder`, whose plants are not to be counted, is pasted in as the paper's mosaic."""
     reach_px = 3 * config.cell_px
     chosen = [_choose_exemplars(plants, scene.image.size, rng) for plants in scene.species]
-    boxed = isinstance(config, TasselNetConfig)
-    reference_px = scene.species[0].sides[chosen[0]].mean() if len(chosen[0]) else config.plant_px
-    if not boxed:
+    if isinstance(config, TasselNetConfig):
+        reference_px = scene.species[0].sides[chosen[0]].mean() if len(chosen[0]) else config.plant_px
+    else:
         reference_px = scene.typical_px or _median_side(scene, config.plant_px)
     scale_xy = np.full(2, config.plant_px / reference_px)
     if augment:
@@ -119,7 +122,7 @@ def draw_sample(
     if intruder is not None:
         countable &= ~_paste_intruder(rgba, intruder, config.plant_px, rng)
 
-    look = _Look(rng, strength=float(augment))
+    look = Look(rng, strength=float(augment))
     coarseness = rng.uniform(1.2, 2.6) if augment and reference_px > 22 and rng.random() < 0.25 else 1.0
     questions = []
     for plants, indices in zip(scene.species, chosen, strict=True):

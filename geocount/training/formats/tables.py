@@ -13,7 +13,7 @@ from geocount.training.recipe import DataSource
 
 
 def _image_of(row: Row, column: str, finder: ImageFinder) -> Path:
-    return finder.find(row.text(column), row.place, near=row.table.path)
+    return finder.find(row.text(column), row.place, near=Path(row.table.name))
 
 
 def read_csv_layout(path: Path, source: DataSource) -> list[LabelledImage]:

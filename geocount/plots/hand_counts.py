@@ -1,0 +1,84 @@
+"""Reading a table of plots that someone counted by hand."""
+
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from geocount.errors import LabelError
+from geocount.plots.identifiers import USUAL_ID_COLUMNS, PlotFinder, attributes, id_column, possible_id_columns
+from geocount.plots.intervals import FEWEST_HAND_COUNTS
+from geocount.plots.vectors import Features
+from geocount.tables import Row, column_key, frame_rows, read_table
+
+HandCounts: TypeAlias = str | Path | pd.DataFrame
+# A copy of plots.csv has geocount's own `count`, so a name that says "by hand" comes first.
+BY_HAND_COLUMNS = ("hand_count", "hand_counts", "manual_count", "true_count")
+PLAIN_COLUMNS = ("count", "counts", "plants", "plant_count", "stand_count")
+NOT_COUNTED = ("", "na", "n/a", "#n/a", "nan", "null", "-", ".")
+
+
+def read_hand_counts(source: HandCounts, plots: Features, plot_id: str | None) -> np.ndarray:
+    """A count for each plot, and NaN for those that were not counted."""
+    candidates = [id_column(plots, plot_id)] if plot_id else possible_id_columns(plots)
+    candidates = [name for name in candidates if not _is_one_of(name, BY_HAND_COLUMNS + PLAIN_COLUMNS)]
+    if not candidates:
+        raise LabelError(f"No column of {plots.name} names each plot once, so hand counts cannot be matched. Add one.")
+    required = [tuple(dict.fromkeys([*candidates, *USUAL_ID_COLUMNS])), BY_HAND_COLUMNS + PLAIN_COLUMNS]
+    if isinstance(source, pd.DataFrame):
+        name = "the hand counts"
+        rows = frame_rows(source, name, required, LabelError)
+    else:
+        name = str(source)
+        rows = read_table(Path(source).expanduser(), required, LabelError)
+
+    counts = np.full(len(plots.table), np.nan)
+    lines: dict[int, int] = {}
+    if rows:
+        count_column = _count_column(rows[0])
+        typed_column, own_column = _id_columns(rows[0], candidates, plots.name)
+        finder = PlotFinder(attributes(plots)[own_column], f"the column {own_column} of {plots.name}")
+    for row in rows:
+        if row.text(count_column).lower() in NOT_COUNTED:
+            continue
+        position, count = finder.position(row, typed_column), row.number(count_column)
+        if position in lines:
+            raise row.error(f"the plot '{row.text(typed_column)}' is in row {lines[position]} too. Keep one count")
+        if count < 0:
+            raise row.error(f"{count_column} is {count:g}. Give 0 or more, or leave it empty")
+        counts[position], lines[position] = count, row.line
+    if len(lines) < FEWEST_HAND_COUNTS:
+        raise LabelError(
+            f"There are {len(lines)} plots with a count in {name}. Count at least {FEWEST_HAND_COUNTS}; "
+            "ten or more give a useful interval."
+        )
+    return counts
+
+
+def _is_one_of(column: str, names: tuple[str, ...]) -> bool:
+    return column_key(column) in map(column_key, names)
+
+
+def _count_column(row: Row) -> str:
+    by_hand = [name for name in BY_HAND_COLUMNS if row.has(name)]
+    if not by_hand and row.has("density_m2") and row.has("coverage"):
+        raise LabelError(f"{row.table.name} looks like geocount's own results. Put your counts in a column hand_count.")
+    found = by_hand or [name for name in PLAIN_COLUMNS if row.has(name)]
+    if len(found) > 1:
+        raise LabelError(f"{row.table.name} has the columns {' and '.join(found)}. Keep only the hand counts.")
+    return found[0]
+
+
+def _id_columns(row: Row, candidates: list[str], plots_name: str) -> tuple[str, str]:
+    """The table's column of IDs, and the plots' column that it refers to."""
+    if shared := [name for name in candidates if row.has(name)]:
+        return shared[0], shared[0]
+    likely = [name for name in candidates if _is_one_of(name, USUAL_ID_COLUMNS)] or candidates
+    typed = next(name for name in USUAL_ID_COLUMNS if row.has(name))
+    if len(likely) > 1:
+        raise LabelError(
+            f"The column {typed} of {row.table.name} could refer to {' or '.join(likely[:4])} in {plots_name}. "
+            "Say which with --plot-id."
+        )
+    return typed, likely[0]

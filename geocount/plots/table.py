@@ -1,0 +1,150 @@
+"""The table of plots with their results."""
+
+from dataclasses import dataclass
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from geocount.errors import VectorError
+from geocount.plots.identifiers import attributes, id_column
+from geocount.plots.intervals import FEWEST_HAND_COUNTS, Evidence, from_hand_counts
+from geocount.plots.spacing import row_spacing
+from geocount.plots.suggestions import suggest
+from geocount.plots.vectors import Features, Vectors, read_features, require_polygons
+from geocount.plots.zonal import PlotSums
+from geocount.raster.grid import Grid
+from geocount.raster.peaks import Peaks
+
+FULL_COVERAGE = 0.99
+MOST_UNFAMILIAR_SHARE = 0.2
+UNCHECKED = "unchecked"
+# Input columns with these names are renamed even by a run that does not write them, or they would pass for its results.
+RESERVED_COLUMNS = ("count_low", "count_high", "count_raw")
+
+
+def read_plots(source: Vectors, plot_id: str | None, grid: Grid, raster_name: str) -> Features:
+    features = read_features(source, "plots", grid, raster_name)
+    if plot_id is not None:
+        identifiers = attributes(features)[id_column(features, plot_id)]
+        if identifiers.isna().any() or identifiers.duplicated().any():
+            wrong = identifiers[identifiers.isna() | identifiers.duplicated()].iloc[0]
+            raise VectorError(
+                f"In {features.name}, {plot_id} is repeated or empty ({wrong}). Give each plot its own ID."
+            )
+    return Features(features.name, features.table, require_polygons(features, "plots"))
+
+
+@dataclass(frozen=True)
+class CountedPlots:
+    plots: Features
+    grid: Grid
+    sums: PlotSums
+    peaks: Peaks
+    plant_px: float
+
+    @property
+    def is_covered(self) -> np.ndarray:
+        return self.sums.coverage >= FULL_COVERAGE
+
+    def evidence_from(self, by_hand: np.ndarray) -> tuple[Evidence | None, list[str]]:
+        """What hand counts show, and any warnings. A plot's hand count includes the part that the imagery lacks."""
+        given, warnings = np.isfinite(by_hand), []
+        if left_out := np.count_nonzero(given & ~self.is_covered):
+            warnings.append(f"Left out the hand counts of {left_out} plots that the imagery does not wholly cover.")
+        evidence = from_hand_counts(by_hand[given & self.is_covered], self.sums.counts[given & self.is_covered])
+        if evidence is None:
+            warnings.append(
+                f"The hand counts were not used: under {FEWEST_HAND_COUNTS} of their plots are wholly covered and have "
+                "plants by both counts. Count more plots."
+            )
+        elif not 2 / 3 < evidence.factor < 3 / 2:
+            warnings.append(
+                f"The hand counts are {evidence.factor:.2f} times the model's, and every plot is corrected by that. "
+                "Check that they are of whole plots, on the day of this flight."
+            )
+        return evidence, warnings
+
+    def table(
+        self, evidence: Evidence | None, by_hand: np.ndarray | None, labelled: shapely.Geometry | None
+    ) -> gpd.GeoDataFrame:
+        """Every row and column of the plots, then their results. `labelled` is where plants are clicked already."""
+        shapes, (raw, coverage, unfamiliar) = self.plots.in_pixels, self.sums
+        on_ground = shapely.transform(shapes, self._to_ground)
+        area_m2 = shapely.area(on_ground) if self.grid.crs else np.full(len(shapes), np.nan)
+        counts = raw * evidence.factor if evidence else raw
+        conditions = {
+            "no_imagery": np.isnan(raw),
+            "partly_covered": ~self.is_covered & ~np.isnan(raw),
+            "unfamiliar": unfamiliar > MOST_UNFAMILIAR_SHARE,
+        }
+        flags = np.sum([np.where(met, f"{flag};", "").astype(object) for flag, met in conditions.items()], axis=0)
+        results = {
+            "count": counts,
+            "area_m2": area_m2,
+            "density_m2": counts / (area_m2 * coverage),
+            "coverage": coverage,
+            "flags": np.strings.rstrip(flags.astype(str), ";"),
+        }
+        if evidence:
+            results["count_low"], results["count_high"] = evidence.interval(counts)
+        if by_hand is not None:
+            results |= {"count_raw": raw, "hand_count": by_hand}
+        results["evidence"] = np.full(len(shapes), evidence.source if evidence else UNCHECKED)
+
+        peak, plot_of = self.peaks.in_shapes(shapes)
+        results |= self._spacing(peak, plot_of, on_ground)
+        results["label_next"] = self._suggestions(np.bincount(plot_of, self.peaks.doubt[peak], len(shapes)), labelled)
+        table = self.plots.table.rename(columns=_clear_of(self.plots.table, [*results, *RESERVED_COLUMNS]))
+        table = table.assign(**results)
+        return table[[*table.columns.drop(table.active_geometry_name), table.active_geometry_name]]
+
+    def _to_ground(self, xy: np.ndarray) -> np.ndarray:
+        return self.grid.to_ground(xy) if self.grid.crs else xy
+
+    def _spacing(self, peak: np.ndarray, plot_of: np.ndarray, on_ground: np.ndarray) -> dict[str, np.ndarray]:
+        # Missing imagery would pass for a gap.
+        used = self.peaks.is_plant[peak] & self.is_covered[plot_of]
+        plant_size = self.plant_px * self.grid.pixel_side
+        spacing = row_spacing(self._to_ground(self.peaks.xy[peak[used]]), plot_of[used], on_ground, plant_size)
+        if self.grid.crs is None:
+            spacing[["spacing_m", "gap_length_m"]] = np.nan
+        return {name: values.array for name, values in spacing.astype({"gaps": "Int64"}).items()}
+
+    def _suggestions(self, doubt: np.ndarray, labelled: shapely.Geometry | None) -> pd.arrays.IntegerArray:
+        shapes, (counts, _, unfamiliar) = self.plots.in_pixels, self.sums
+        ranks, eligible = pd.array([pd.NA] * len(shapes), "Int64"), self.is_covered
+        if labelled is not None:
+            near = np.flatnonzero(shapely.intersects(labelled, shapes))
+            eligible[near] &= (
+                shapely.area(shapely.intersection(shapes[near], labelled)) < shapely.area(shapes[near]) / 2
+            )
+        if eligible.any():
+            with np.errstate(invalid="ignore", divide="ignore"):
+                density = counts / shapely.area(shapes)
+            centres = shapely.bounds(shapes).reshape(-1, 2, 2).mean(axis=1)
+            traits = np.column_stack(
+                [
+                    density / (2 * density[eligible].std() or 1),
+                    unfamiliar / MOST_UNFAMILIAR_SHARE,
+                    centres / (np.ptp(centres[eligible], axis=0).max() or 1),
+                ]
+            )
+            # The 5 keeps one doubtful speck in an empty plot from coming first.
+            chosen = suggest(doubt / (counts + 5) + unfamiliar, traits, eligible)
+            ranks[chosen] = np.arange(len(chosen)) + 1
+        return ranks
+
+
+def _clear_of(table: gpd.GeoDataFrame, results: list[str]) -> dict[str, str]:
+    """New names for input columns that a result would overwrite. GIS formats ignore case, so this does too."""
+    taken, renamed = {str(column).lower() for column in table.columns}, {}
+    for column in table.columns:
+        if str(column).lower() in results:
+            name = f"{column}_input"
+            while name.lower() in taken:
+                name += "_"
+            taken.add(name.lower())
+            renamed[column] = name
+    return renamed

@@ -1,0 +1,98 @@
+"""The networks that adapt tries, and the choice between them."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from geocount.engine.exemplars import ExemplarCrops, cut_exemplars
+from geocount.nets.base import Network
+from geocount.nets.devices import half_precision_dtype
+from geocount.nets.tasselnet import TasselNetConfig
+from geocount.nets.weights import Model
+from geocount.training.adapt.blocks import FOLDS, Block
+from geocount.training.adapt.fitting import Effort, Fitter, averaged
+from geocount.training.adapt.ground import read_grounds
+from geocount.training.adapt.regions import ClickedFlight
+from geocount.training.adapt.scoring import Score
+
+EFFORTS = {"tasselnetv4": Effort(640, 360, 1e-3, 3e-4), "lwdnet": Effort(1200, 300, 1e-3, 1e-3)}
+# A transformer is several times slower without 16-bit arithmetic, and must still finish in minutes.
+FLOAT32_SHARE = 0.45
+# Clicks place a plant more exactly than a 30-pixel plant's cells can.
+FINER_SCALE = 1.2
+MOST_EXEMPLARS = 9
+LEVEL_SHARE = 0.05
+HOPELESS_RATIO = 1.4
+
+
+@dataclass
+class Candidate:
+    model: Model
+    fitter: Fitter
+    exemplars: ExemplarCrops
+    effort: Effort
+    score: Score = field(default_factory=Score)
+    fits: list[Network] = field(default_factory=list)
+    seconds: float = 0.0
+
+    @classmethod
+    def prepare(
+        cls, model: Model, flights: list[ClickedFlight], blocks: list[Block], device: torch.device, effort: float
+    ) -> "Candidate":
+        network, config = model.load_network(), model.info.config
+        if isinstance(config, TasselNetConfig):
+            effort *= 1 if half_precision_dtype(device) else FLOAT32_SHARE
+            network.config = config = config.model_copy(update={"plant_px": config.plant_px * FINER_SCALE})
+        exemplars = _exemplars(flights, config if isinstance(config, TasselNetConfig) else TasselNetConfig())
+        usual = EFFORTS[config.network]
+        planned = replace(usual, crops=max(24, round(usual.crops * effort)), steps=max(1, round(usual.steps * effort)))
+        return cls(model, Fitter(network, exemplars, read_grounds(flights, blocks, config), device), exemplars, planned)
+
+    def cross_validate(self, rival: "Candidate | None", advance: Callable[[int], None]) -> None:
+        """Stops early once it is far behind the rival."""
+        started = time.perf_counter()
+        self.fitter.draw_crops(self.effort.crops)
+        for fold in range(FOLDS):
+            self.fits.append(self.fitter.fit(self.fitter.start, self.effort, fold, advance))
+            self.score.add(self.fitter, self.fits[-1], fold)
+            if rival and self.score.local_error > HOPELESS_RATIO * sum(
+                map(rival.score.local_errors.__getitem__, range(fold + 1))
+            ):
+                advance((FOLDS - 1 - fold) * self.effort.steps)
+                break
+        self.seconds = time.perf_counter() - started
+
+    def final_fit(self, advance: Callable[[int], None]) -> Network:
+        """On every click, starting from what the folds learnt."""
+        gentler = replace(
+            self.effort,
+            learning_rate=self.effort.learning_rate / 2,
+            backbone_learning_rate=self.effort.backbone_learning_rate / 2,
+        )
+        return self.fitter.fit(averaged(self.fits), gentler, None, advance)
+
+
+def choose(candidates: list[Candidate]) -> Candidate:
+    """The one that cross-validates best or, among those that are level, the last, which is the fastest."""
+    finished = [candidate for candidate in candidates if len(candidate.fits) == FOLDS]
+    least = min(candidate.score.local_error for candidate in finished)
+    return [candidate for candidate in finished if candidate.score.local_error <= (1 + LEVEL_SHARE) * least][-1]
+
+
+def _exemplars(flights: list[ClickedFlight], config: TasselNetConfig) -> ExemplarCrops:
+    """One set for all flights, taken from each in turn, each at its own flight's scale."""
+    turns = sorted(
+        ((turn, index, box) for index, flight in enumerate(flights) for turn, box in enumerate(flight.exemplars)),
+        key=lambda entry: entry[:2],
+    )
+    distinct = {id(box): (flights[index], box) for _, index, box in turns}
+    crops = [
+        cut_exemplars(
+            [box], flight.imagery, flight.imagery.grid.squaring_xy * config.plant_px / flight.plant_px, config
+        )
+        for flight, box in list(distinct.values())[:MOST_EXEMPLARS]
+    ]
+    return ExemplarCrops(np.vstack([crop.pixels for crop in crops]), np.vstack([crop.sizes_wh for crop in crops]))
