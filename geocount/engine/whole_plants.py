@@ -36,5 +36,6 @@ def towards_whole_plants(cells: np.ndarray) -> np.ndarray:
     peaks = smooth * (smooth == maximum_filter(smooth, 3))
     claims = _blur(peaks, SHARING_BLUR_CELLS) + TINY
     masses = peaks * _blur(cells / claims, SHARING_BLUR_CELLS)
-    gains = _staircase(masses).clip(0) / (masses + TINY)
+    gains, at_peaks = np.zeros_like(masses), peaks != 0
+    gains[at_peaks] = _staircase(masses[at_peaks]).clip(0) / (masses[at_peaks] + TINY)
     return cells * _blur(peaks * gains, SHARING_BLUR_CELLS) / claims

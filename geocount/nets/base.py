@@ -1,5 +1,6 @@
 """What the engine and the training loop need from any counting network."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -81,6 +82,10 @@ class Network(nn.Module):
         """The encoded features of square tiles as (batch, channels, y, x)."""
         return features
 
+    def scale_counts(self, gain: float) -> None:
+        """Multiply every count by about `gain`."""
+        raise NotImplementedError
+
     def margin_px(self, exemplars: Exemplars | None) -> int:
         """The border of a tile whose counts are not to be used."""
         return self.config.cell_px
@@ -90,7 +95,14 @@ class Network(nn.Module):
         return self
 
 
+def scale_softplus(layer: nn.Module, gain: float) -> None:
+    """A cell's count is far below 1, where a softplus is an exponential."""
+    layer.get_parameter("bias").data += math.log(gain)
+
+
 def normalise(pixels: Tensor) -> Tensor:
     """Turn bytes (..., y, x, 3) into the float32 (..., 3, y, x) that the networks take."""
-    mean, std = (torch.tensor(values, device=pixels.device) * 255 for values in (IMAGENET_MEAN, IMAGENET_STD))
-    return ((pixels - mean) / std).transpose(-1, -2).transpose(-2, -3)
+    mean, std = (
+        torch.tensor(values, device=pixels.device)[:, None, None] * 255 for values in (IMAGENET_MEAN, IMAGENET_STD)
+    )
+    return (pixels.transpose(-1, -2).transpose(-2, -3) - mean) / std

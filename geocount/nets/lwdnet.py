@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import fuse_conv_bn_eval
 
-from geocount.nets.base import Exemplars, Network, NetworkConfig
+from geocount.nets.base import Exemplars, Network, NetworkConfig, scale_softplus
 from geocount.nets.devices import full_precision
 
 TRUNK_CHANNELS = 96
@@ -133,6 +133,9 @@ class LWDNet(Network):
         hidden = self.head(self.upsampler(features))
         with full_precision(hidden):
             return F.softplus(self.density(hidden.float()))[:, 0]
+
+    def scale_counts(self, gain: float) -> None:
+        scale_softplus(self.density, gain)
 
     def for_inference(self) -> "LWDNet":
         folded = copy.deepcopy(self).eval()

@@ -10,7 +10,7 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from geocount.nets.base import Exemplars, Network, NetworkConfig
+from geocount.nets.base import Exemplars, Network, NetworkConfig, scale_softplus
 from geocount.nets.counters import CellCounter, WindowCounter, normalise_by_guide, window_sums
 from geocount.nets.devices import full_precision
 
@@ -175,6 +175,14 @@ class TasselNetV4(Network):
         """The counter to use: the first whose window is larger than every exemplar."""
         *smaller, largest = self.config.blocks_px
         return next((block for block in smaller if block > longest_side_px), largest)
+
+    def scale_counts(self, gain: float) -> None:
+        for counter in self.counter.values():
+            if isinstance(counter, CellCounter):
+                scale_softplus(counter.count, gain)
+            elif isinstance(counter, WindowCounter):
+                for parameter in counter[-1].parameters():
+                    parameter.data *= gain
 
     def margin_px(self, exemplars: Exemplars | None) -> int:
         if exemplars is not None and self.config.counter == "window":

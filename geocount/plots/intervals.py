@@ -12,9 +12,8 @@ LEVEL = 0.9
 FEWEST_HAND_COUNTS = 3
 # True counts are whole, so a narrower interval could hold none.
 LEAST_HALF_WIDTH = 0.5
-# A few regions cannot show how much the rest of a field differs from them. The errors of this many plants in a
-# plot are taken to be as large as the bias that they share.
-PLANTS_TO_MATCH_BIAS = 100
+# Plots differ in vigour, soil and weeds more than a few regions show, so a plot's plants share at least this error.
+LEAST_SHARED_ERROR = 0.035
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def from_blocks(clicked: np.ndarray, counted: np.ndarray, region: np.ndarray) ->
     per_plant = (np.sum(errors**2) + 1) / clicked.sum()
     region_errors, region_plants = np.bincount(region, errors), np.bincount(region, clicked)
     shared = (np.sum(region_errors**2) - per_plant * clicked.sum()) / np.sum(region_plants**2)
-    relative = max(shared, per_plant / PLANTS_TO_MATCH_BIAS)
+    relative = max(shared, LEAST_SHARED_ERROR**2)
     agreement = _agreement(clicked, counted) | {"blocks": len(clicked), "plants": int(clicked.sum())}
     return Evidence(
         "cross_validation", per_plant, relative, max(1, int(np.count_nonzero(clicked)) - 1), agreement=agreement

@@ -33,7 +33,7 @@ from geocount.training.adapt.blocks import FOLDS, spatial_blocks
 from geocount.training.adapt.candidates import Candidate, choose
 from geocount.training.adapt.prototypes import summarise
 from geocount.training.adapt.regions import ClickedFlight, read_flight, read_labelled_set
-from geocount.training.adapt.scoring import Score
+from geocount.training.adapt.scoring import Score, score_fold
 from geocount.training.adapt.sizing import with_sizes
 from geocount.training.catalog import catalog_names, named_source
 
@@ -128,9 +128,9 @@ def adapt(
     checks.require_clicks_on_imagery(judge.fitter, all_regions)
     checks.refuse_forgotten_regions(judge.fitter, all_regions)
 
-    before = Score()
+    before = Score(models[0].info.config.whole_plants)
     for fold in range(FOLDS):
-        before.add(candidates[0].fitter, candidates[0].fitter.start, fold)
+        score_fold([before], candidates[0].fitter, candidates[0].fitter.start, fold)
     steps = [candidate.effort.steps for candidate in candidates]
     with progress_bar("Adapting", FOLDS * sum(steps) + max(steps), progress) as advance:
         for candidate in candidates:

@@ -1,6 +1,5 @@
 """The networks that adapt tries, and the choice between them."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -16,16 +15,17 @@ from geocount.training.adapt.blocks import FOLDS, Block
 from geocount.training.adapt.fitting import Effort, Fitter, averaged
 from geocount.training.adapt.ground import read_grounds
 from geocount.training.adapt.regions import ClickedFlight
-from geocount.training.adapt.scoring import Score
+from geocount.training.adapt.scoring import Score, score_fold
 
-EFFORTS = {"tasselnetv4": Effort(640, 360, 1e-3, 3e-4), "lwdnet": Effort(1200, 300, 1e-3, 1e-3)}
-# A transformer is several times slower without 16-bit arithmetic, and must still finish in minutes.
+EFFORTS = {"tasselnetv4": Effort(640, 360, 1e-3, 3e-4), "lwdnet": Effort(1000, 260, 1e-3, 1e-3)}
+# A CPU without 16-bit arithmetic is several times slower, and must still finish in minutes.
 FLOAT32_SHARE = 0.45
 # Clicks place a plant more exactly than a 30-pixel plant's cells can.
 FINER_SCALE = 1.2
 MOST_EXEMPLARS = 9
 LEVEL_SHARE = 0.05
 HOPELESS_RATIO = 1.4
+PULL_MUST_LEAVE = 1 / 3
 
 
 @dataclass
@@ -34,36 +34,39 @@ class Candidate:
     fitter: Fitter
     exemplars: ExemplarCrops
     effort: Effort
-    score: Score = field(default_factory=Score)
+    scores: list[Score] = field(default_factory=lambda: [Score(whole_plants=False), Score(whole_plants=True)])
     fits: list[Network] = field(default_factory=list)
-    seconds: float = 0.0
 
     @classmethod
     def prepare(
         cls, model: Model, flights: list[ClickedFlight], blocks: list[Block], device: torch.device, effort: float
     ) -> "Candidate":
         network, config = model.load_network(), model.info.config
+        effort *= 1 if half_precision_dtype(device) else FLOAT32_SHARE
         if isinstance(config, TasselNetConfig):
-            effort *= 1 if half_precision_dtype(device) else FLOAT32_SHARE
             network.config = config = config.model_copy(update={"plant_px": config.plant_px * FINER_SCALE})
         exemplars = _exemplars(flights, config if isinstance(config, TasselNetConfig) else TasselNetConfig())
         usual = EFFORTS[config.network]
         planned = replace(usual, crops=max(24, round(usual.crops * effort)), steps=max(1, round(usual.steps * effort)))
         return cls(model, Fitter(network, exemplars, read_grounds(flights, blocks, config), device), exemplars, planned)
 
+    @property
+    def score(self) -> Score:
+        """Pulling to whole plants makes a clear crop exact, but loses the twins and runts of a doubtful one."""
+        summed, pulled = self.scores
+        return pulled if pulled.block_error < PULL_MUST_LEAVE * summed.block_error else summed
+
     def cross_validate(self, rival: "Candidate | None", advance: Callable[[int], None]) -> None:
         """Stops early once it is far behind the rival."""
-        started = time.perf_counter()
         self.fitter.draw_crops(self.effort.crops)
         for fold in range(FOLDS):
             self.fits.append(self.fitter.fit(self.fitter.start, self.effort, fold, advance))
-            self.score.add(self.fitter, self.fits[-1], fold)
+            score_fold(self.scores, self.fitter, self.fits[-1], fold)
             if rival and self.score.local_error > HOPELESS_RATIO * sum(
                 map(rival.score.local_errors.__getitem__, range(fold + 1))
             ):
                 advance((FOLDS - 1 - fold) * self.effort.steps)
                 break
-        self.seconds = time.perf_counter() - started
 
     def final_fit(self, advance: Callable[[int], None]) -> Network:
         """On every click, starting from what the folds learnt."""
@@ -72,7 +75,9 @@ class Candidate:
             learning_rate=self.effort.learning_rate / 2,
             backbone_learning_rate=self.effort.backbone_learning_rate / 2,
         )
-        return self.fitter.fit(averaged(self.fits), gentler, None, advance)
+        network = self.fitter.fit(averaged(self.fits), gentler, None, advance)
+        network.config = network.config.model_copy(update={"whole_plants": self.score.whole_plants})
+        return network
 
 
 def choose(candidates: list[Candidate]) -> Candidate:

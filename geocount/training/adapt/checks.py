@@ -3,11 +3,12 @@
 import numpy as np
 import shapely
 
+from geocount.engine.whole_plants import towards_whole_plants
 from geocount.errors import LabelError
 from geocount.raster.peaks import find_peaks
 from geocount.training.adapt.fitting import Fitter
 from geocount.training.adapt.regions import ClickedFlight, Region
-from geocount.training.adapt.scoring import Score, final_counts
+from geocount.training.adapt.scoring import Score
 
 FEWEST_CLICKS = 30
 FEWEST_OBVIOUS_PLANTS = 3
@@ -40,7 +41,7 @@ def refuse_forgotten_regions(fitter: Fitter, regions: list[Region]) -> None:
     clicked = np.array([ground.clicked for ground in fitter.grounds])
     for index in np.flatnonzero(clicked == 0):
         ground, counts = fitter.grounds[index], fitter.density(fitter.start, int(index))
-        found_xy = find_peaks(final_counts(fitter.start, counts), counts).plants_xy * ground.config.cell_px
+        found_xy = find_peaks(towards_whole_plants(counts), counts).plants_xy * ground.config.cell_px
         found = np.count_nonzero(shapely.contains_xy(ground.taught, found_xy))
         if found >= max(
             FEWEST_OBVIOUS_PLANTS, OBVIOUS_DENSITY_SHARE * areas[index] * clicked.sum() / areas[clicked > 0].sum()

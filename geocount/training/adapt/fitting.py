@@ -117,7 +117,17 @@ class Fitter:
             descend(network, optimiser, scaler)
             schedule.step()
             advance(1)
+        self._calibrate(network, held_out)
         return network
+
+    def _calibrate(self, network: Network, held_out: int | None) -> None:
+        """Crops are smaller and softer than tiles, and the last steps leave some bias. Remove it, on the taught blocks."""
+        clicked = counted = 0.0
+        for index, (ground, block_map) in enumerate(zip(self.grounds, self.block_maps, strict=True)):
+            taught = (block_map >= 0) & (ground.folds_of(block_map) != held_out)
+            counted += self.density(network, index, taught)[taught].sum()
+            clicked += sum(block.clicked for block in ground.blocks if block.fold != held_out)
+        network.scale_counts(float(np.clip((clicked + 1) / (counted + 1), 0.5, 2)))
 
 
 def averaged(networks: list[Network]) -> Network:

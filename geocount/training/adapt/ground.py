@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from geocount.nets.base import NODATA_COLOUR, NetworkConfig
 from geocount.raster.resample import read_picture
 from geocount.training.adapt.blocks import Block
 from geocount.training.adapt.regions import ClickedFlight
-from geocount.training.adapt.transplants import Nursery
 from geocount.training.samples import Look, render_density
 from geocount.training.scene import Plants
 
@@ -25,8 +23,8 @@ CONTEXT_PX = CROP_PX // 2
 MOST_WORKING_PIXELS = 100_000_000
 NEAR_A_PLANT_SHARE = 0.7
 COLOUR_JITTER = 0.6
-SCALE_JITTER = 0.12
-ANY_ANGLE_SHARE = 0.0
+SCALE_JITTER = 0.15
+ANY_ANGLE_SHARE = 0.3
 UNLABELLED = -1
 
 
@@ -125,7 +123,7 @@ class Ground:
                     inner,
                 )
 
-    def crop(self, centre_xy: np.ndarray, axes: np.ndarray, rng: np.random.Generator) -> Crop:
+    def crop(self, centre_xy: np.ndarray, axes: np.ndarray, look: Look) -> Crop:
         """`axes` holds, as columns, the steps on the picture of one pixel across and one down the crop."""
         cell_px, size_xy = self.config.cell_px, np.array(self.picture.size)
         reach_px = 3 * cell_px
@@ -139,26 +137,16 @@ class Ground:
         near, far = np.floor(centre_xy - radius), np.ceil(centre_xy + radius)
         piece = self.picture.crop(tuple(np.hstack([near, far]).astype(int).tolist()))
         mapping = np.column_stack([axes, corner - near]).ravel().tolist()
-        image = piece.transform((side, side), Image.Transform.AFFINE, mapping, Image.Resampling.BICUBIC)
-        xy, valid = (self.clicks_xy - corner) @ np.linalg.inv(axes).T, np.asarray(image)[..., 3] >= 128
+        rgba = np.asarray(piece.transform((side, side), Image.Transform.AFFINE, mapping, Image.Resampling.BICUBIC))
 
-        sites_xy, sizes = self.nursery.sites(xy[((xy > 0) & (xy < side)).all(axis=1)], rng)
-        sites = zip(sites_xy, sizes, self._taught_fold(sites_xy @ axes.T + corner).tolist(), strict=True)
-        xy = np.vstack([xy, sites_xy[[self.nursery.paste(image, *site, rng) for site in sites]]])
-
-        plants = Plants(xy - reach_px, np.full_like(xy, self.config.plant_px))
-        density = render_density(plants, valid, cell_px, reach_px)
-        folds = self._taught_fold((_cell_centres(density.shape, cell_px) + reach_px) @ axes.T + corner)
-        rgba = np.dstack([np.asarray(image)[..., :3], valid * np.uint8(255)])[reach_px:-reach_px, reach_px:-reach_px]
-        return Crop(Look(rng, COLOUR_JITTER).recolour(rgba), density, folds)
-
-    def _taught_fold(self, xy: np.ndarray) -> np.ndarray:
-        is_taught = shapely.contains_xy(self.taught, xy[..., 0], xy[..., 1])
-        return np.where(is_taught, self.folds_of(self.block_at(xy)), UNLABELLED)
-
-    @cached_property
-    def nursery(self) -> Nursery:
-        return Nursery.gather(self.picture, self.clicks_xy, self._taught_fold(self.clicks_xy), self.config.plant_px)
+        xy = (self.clicks_xy - corner) @ np.linalg.inv(axes).T - reach_px
+        density = render_density(
+            Plants(xy, np.full_like(xy, self.config.plant_px)), rgba[..., 3] >= 128, cell_px, reach_px
+        )
+        cells_xy = (_cell_centres(density.shape, cell_px) + reach_px) @ axes.T + corner
+        is_taught = shapely.contains_xy(self.taught, cells_xy[..., 0], cells_xy[..., 1])
+        folds = np.where(is_taught, self.folds_of(self.block_at(cells_xy)), UNLABELLED)
+        return Crop(look.recolour(rgba[reach_px:-reach_px, reach_px:-reach_px]), density, folds)
 
 
 def _cell_centres(shape_yx: tuple[int, ...], cell_px: int) -> np.ndarray:
@@ -200,4 +188,4 @@ def random_crops(grounds: list[Ground], count: int, rng: np.random.Generator) ->
         angle = rng.uniform(0, 2 * np.pi) if rng.random() < ANY_ANGLE_SHARE else rng.integers(4) * np.pi / 2
         stretch = np.exp(rng.normal(0, SCALE_JITTER) + rng.normal(0, 0.04, 2)) * (rng.choice([-1, 1]), 1)
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        yield ground.crop(centre_xy, turn * stretch, rng)
+        yield ground.crop(centre_xy, turn * stretch, Look(rng, COLOUR_JITTER))
