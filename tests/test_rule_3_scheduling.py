@@ -24,14 +24,14 @@ def many_tiles(tmp_path_factory):
     chunks=st.integers(60, 400),
     batch_size=st.integers(1, 40),
     block=st.tuples(st.integers(1, 9), st.integers(1, 9)),
-    wave=st.integers(1, 9),
+    window=st.integers(1, 9),
     workers=st.integers(1, 4),
 )
-def test_the_density_is_the_same_however_the_work_is_split(many_tiles, chunks, batch_size, block, wave, workers):
+def test_the_density_is_the_same_however_the_work_is_split(many_tiles, chunks, batch_size, block, window, workers):
     path, expected = many_tiles
     with pytest.MonkeyPatch.context() as patch, dask.config.set(num_workers=workers):
         patch.setattr(graph, "block_shape", lambda job: block)
-        patch.setattr(graph, "WAVE_BLOCKS", wave)
+        patch.setattr("geocount.engine.workers.TASKS_PER_THREAD", window)
         ortho = geocount.open_ortho(path).chunk(x=chunks, y=chunks)
         density = geocount.count(ortho, model=stand_in(), resolution="13mm", batch_size=batch_size).density.values
     np.testing.assert_allclose(density, expected, atol=1e-5)

@@ -8,7 +8,7 @@ import pytest
 from support import dotted, lattice, on_map, stand_in, write_raster
 
 import geocount
-from geocount.engine import graph
+from geocount.engine import finishing, graph
 from geocount.raster import resample
 from geocount.raster.stacks import FileStack
 
@@ -26,7 +26,8 @@ def peak_bytes(work):
 @pytest.mark.parametrize("layout", [{"tiled": True}, {"blockysize": 1}], ids=["tiles", "strips"])
 @pytest.mark.parametrize("resolution", [None, "12cm"])
 def test_memory_stays_flat_as_the_raster_grows(tmp_path, monkeypatch, layout, resolution):
-    monkeypatch.setattr(graph, "WAVE_BLOCKS", 2)
+    monkeypatch.setattr(finishing, "BLOCK_CELLS", 100)
+    monkeypatch.setattr(graph, "BLOCKS_PER_THREAD", 1000)
     monkeypatch.setattr(graph, "BLOCK_TILES", 4)
     monkeypatch.setattr(resample, "STRIP_PIXELS", 2**19)
     unit, peaks = dotted((960, 1920), lattice((960, 1920), 96)), []

@@ -3,9 +3,11 @@
 import io
 import sys
 import warnings
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
+from queue import SimpleQueue
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,7 +35,7 @@ class _BytesToMaps(nn.Module):
         self.network, self.exemplars = network, exemplars
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.network.maps(normalise(pixels.float()), self.exemplars)
+        return self.network.maps(normalise(pixels.float().permute(0, 2, 3, 1)), self.exemplars)
 
 
 class CompiledNetwork:
@@ -41,7 +43,7 @@ class CompiledNetwork:
 
     def __init__(self, network: Network, exemplars: Exemplars | None, bfloat16: bool) -> None:
         module = _BytesToMaps(network, exemplars).eval()
-        example = torch.zeros((1, network.config.tile_px, network.config.tile_px, 3), dtype=torch.uint8)
+        example = torch.zeros((1, 3, network.config.tile_px, network.config.tile_px), dtype=torch.uint8)
         graph = io.BytesIO()
         # Tracing warns of each Python value that it fixes, and fixing them is the point.
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -56,12 +58,19 @@ class CompiledNetwork:
             # Several workers on one machine would otherwise pin themselves to the same cores.
             "ENABLE_CPU_PINNING": False,
         }
-        self._queue = openvino.AsyncInferQueue(core.compile_model(core.read_model(graph.getvalue()), "CPU", settings))
-        self._queue.set_callback(lambda request, keep: keep(request.get_output_tensor().data[0].copy()))
+        compiled = core.compile_model(core.read_model(graph.getvalue()), "CPU", settings)
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(threads):
+            self._idle.put(compiled.create_infer_request())
+        self._pool = ThreadPoolExecutor(threads)
 
-    def __call__(self, tiles: Tensor) -> Tensor:
-        maps: dict[int, np.ndarray] = {}
-        for index, tile in enumerate(tiles.numpy()):
-            self._queue.start_async([tile[None]], partial(maps.__setitem__, index))
-        self._queue.wait_all()
-        return torch.from_numpy(np.stack([maps[index] for index in range(len(tiles))]))
+    def start(self, tiles: Tensor) -> list[Future[np.ndarray]]:
+        """Queue tiles of bytes (tiles, 3, y, x)."""
+        return [self._pool.submit(self._infer, tile[None]) for tile in tiles.numpy()]
+
+    def _infer(self, tile: np.ndarray) -> np.ndarray:
+        request = self._idle.get()
+        try:
+            return request.infer([tile], share_inputs=True)[0][0]
+        finally:
+            self._idle.put(request)

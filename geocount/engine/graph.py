@@ -1,32 +1,32 @@
 """Running a job's blocks on dask, and streaming the result to disk."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from functools import partial
-from itertools import islice
-from uuid import uuid4
 
-import dask
 import numpy as np
 import shapely
-from dask.callbacks import Callback
-from dask.system import CPU_COUNT
 
 from geocount.engine.finishing import HALO_CELLS, finished_blocks
 from geocount.engine.job import Job
 from geocount.engine.stitching import stitch
 from geocount.engine.tiling import Block
+from geocount.engine.workers import map_on_scheduler, thread_count
 from geocount.progress import progress_bar
 from geocount.raster.cells import CellBlock, CellStore
 from geocount.raster.peaks import Peaks
 
 BLOCK_TILES = 16
-# Blocks go to dask a wave at a time, so neither the graph nor the finished blocks grow with the raster.
-WAVE_BLOCKS = max(64, 4 * CPU_COUNT)
+BLOCKS_PER_THREAD = 8
 
 
 def block_shape(job: Job) -> tuple[int, int]:
-    """Tiles per block. A file in strips gets whole rows, or each strip would be decoded once per block."""
-    tiles = max(BLOCK_TILES, job.batch_size)
+    """Tiles per block. The file's own blocks on a block's rim are decoded twice, so a large job takes large ones.
+
+    A file in strips gets whole rows, or each strip would be decoded once per block.
+    """
+    tiles = np.clip(job.tiling.count // (BLOCKS_PER_THREAD * thread_count()), BLOCK_TILES, 4 * BLOCK_TILES)
+    tiles = max(int(tiles), job.batch_size)
     if job.imagery.stack.in_strips:
         columns = min(job.tiling.x.count, 16 * BLOCK_TILES)
         return max(1, tiles // columns), columns
@@ -56,22 +56,14 @@ def run_job(job: Job, wanted: np.ndarray, progress: bool) -> tuple[CellStore, Pe
     stitched, cells, peaks = new_store(), new_store(), []
     tiles_run = 0
 
-    def canvases(advance: Callable[[int], None]) -> Iterator[tuple[Block, np.ndarray]]:
+    def canvases(advance: Callable[[int], None]) -> Generator[tuple[Block, np.ndarray]]:
         nonlocal tiles_run
-        shared_job = dask.delayed(job, name=f"job-{uuid4().hex}", traverse=False)
-        blocks = job.tiling.blocks(block_shape(job))
-        while wave := list(islice(blocks, WAVE_BLOCKS)):
-            tasks, unreported = [], {}
-            for block in wave:
-                mask = wanted[block.rows.start : block.rows.stop, block.columns.start : block.columns.stop]
-                tasks.append(dask.delayed(_count_block)(shared_job, block.rows, block.columns, mask))
-                unreported[tasks[-1].key] = int(mask.sum())
-            # Only local schedulers call back, so a cluster's progress moves by waves.
-            with Callback(posttask=lambda key, *_: advance(unreported.pop(key, 0))):  # noqa: B023
-                results = dask.compute(*tasks)
-            advance(sum(unreported.values()))
-            for block, (canvas, count) in zip(wave, results, strict=True):
+        shape = block_shape(job)
+        tasks = ((block.rows, block.columns, wanted[block.slices]) for block in job.tiling.blocks(shape))
+        with closing(map_on_scheduler(_count_block, job, tasks)) as results:
+            for block, (canvas, count) in zip(job.tiling.blocks(shape), results, strict=True):
                 tiles_run += count
+                advance(int(wanted[block.slices].sum()))
                 yield block, np.require(canvas, requirements="W")
 
     def finished() -> Iterator[CellBlock]:
@@ -79,11 +71,12 @@ def run_job(job: Job, wanted: np.ndarray, progress: bool) -> tuple[CellStore, Pe
             peaks.append(found)
             yield block
 
-    with progress_bar("Counting", int(wanted.sum()), progress) as advance:
-        stitched.write(stitch(job.tiling, canvases(advance)))
+    with progress_bar("Counting", int(wanted.sum()), progress) as advance, closing(canvases(advance)) as counted:
+        stitched.write(stitch(job.tiling, counted))
     cells.write(finished())
     return cells, Peaks.join(peaks).scaled(job.pixels_per_cell_xy), tiles_run
 
 
-def _count_block(job: Job, rows: range, columns: range, wanted: np.ndarray) -> tuple[np.ndarray, int]:
+def _count_block(job: Job, task: tuple[range, range, np.ndarray]) -> tuple[np.ndarray, int]:
+    rows, columns, wanted = task
     return job.count_block(Block(rows, columns), wanted)

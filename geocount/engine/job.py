@@ -86,10 +86,12 @@ class Job:
 
 
 def _cell_means(valid: np.ndarray, cell_px: int) -> np.ndarray | float:
-    if valid.all():
-        return 1.0
+    if valid.all() or not valid.any():
+        return float(valid[0, 0])
     side = len(valid) // cell_px
-    return valid.reshape(side, cell_px, side, cell_px).mean(axis=(1, 3), dtype=np.float32)
+    return (
+        valid.reshape(side, cell_px, -1).sum(axis=1, dtype=np.float32).reshape(side, side, -1).sum(axis=2) / cell_px**2
+    )
 
 
 def plan_job(

@@ -71,22 +71,27 @@ class Runner:
 
     def run(self, tiles: list[np.ndarray], crops: ExemplarCrops | None, batch_size: int, compiled: bool) -> np.ndarray:
         """`Network.maps` of tiles of bytes (y, x, 3)."""
-        staged = torch.empty((len(tiles), *tiles[0].shape), dtype=torch.uint8, pin_memory=self.device.type == "cuda")
-        np.stack(tiles, out=staged.numpy())
+        staged = torch.empty(
+            (len(tiles), 3, *tiles[0].shape[:2]), dtype=torch.uint8, pin_memory=self.device.type == "cuda"
+        )
+        np.stack([np.moveaxis(tile, -1, 0) for tile in tiles], out=staged.numpy())
         with self._computing:
             if compiled:
-                maps = self._compiled(crops)(staged)
+                pending = self._compiled(crops).start(staged)
             else:
-                exemplars = self.exemplars(crops)
+                exemplars, batches = self.exemplars(crops), staged.permute(0, 2, 3, 1).split(batch_size)
                 with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
-                    maps = torch.cat([self._run_batch(batch, exemplars) for batch in staged.split(batch_size)])
+                    maps = torch.cat([self._run_batch(batch, exemplars) for batch in batches])
+        if compiled:
+            # Waiting outside the lock lets the next block's tiles queue up behind these.
+            maps = torch.from_numpy(np.stack([tile.result() for tile in pending]))
         if not maps.isfinite().all():
             raise ModelError(f"The network overflowed on {self.describe(compiled)}. Add --precision float32.")
         return maps.cpu().numpy()
 
     def _run_batch(self, batch: Tensor, exemplars: Exemplars | None) -> Tensor:
         try:
-            return self.network.maps(normalise(batch.to(self.device, non_blocking=True)), exemplars)
+            return self.network.maps(normalise(batch.to(self.device, non_blocking=True).contiguous()), exemplars)
         except torch.OutOfMemoryError:
             if len(batch) == 1:
                 raise

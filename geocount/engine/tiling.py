@@ -46,6 +46,10 @@ class Block:
     rows: range
     columns: range
 
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.rows.start, self.rows.stop), slice(self.columns.start, self.columns.stop)
+
 
 @dataclass(frozen=True)
 class Tiling:

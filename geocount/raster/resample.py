@@ -29,14 +29,20 @@ class Patch:
         start, stop = _with_kernel_reach(box, (box[1] - box[0]) / size_xy)
         (left, top), (right, bottom) = start - self.corner_xy, stop - self.corner_xy
         window = self.pixels[top:bottom, left:right]
-        if not window[..., 3].any():
-            return np.full((*size_xy[::-1], 3), self.nodata_colour, np.uint8), np.zeros(size_xy[::-1], bool)
+        nodata = _as_word(self.nodata_colour)
+        if (window.view(np.uint32) == nodata).all():
+            return np.full((*size_xy[::-1], 1), nodata).view(np.uint8)[..., :3], np.zeros(size_xy[::-1], bool)
         local_box = tuple((box - start).round(4).ravel().tolist())
-        resized = np.array(_as_image(window).resize(size_xy, Image.Resampling.BICUBIC, local_box))
+        resized = np.asarray(_as_image(window).resize(size_xy, Image.Resampling.BICUBIC, local_box))
         valid = resized[..., 3] >= 128
         if not valid.all():
-            resized[~valid, :3] = self.nodata_colour
+            resized = np.where(valid[..., None], resized.view(np.uint32), nodata).view(np.uint8)
         return resized[..., :3], valid
+
+
+def _as_word(nodata_colour: tuple[int, int, int]) -> np.ndarray:
+    """A pixel without imagery as one 32-bit number, which numpy fills and compares far faster than four bytes."""
+    return np.array([*nodata_colour, 0], np.uint8).view(np.uint32)
 
 
 def _as_image(pixels: np.ndarray) -> Image.Image:
@@ -60,7 +66,8 @@ def read_patch(
     shrink_xy = np.maximum(1, step_xy // 2).astype(int)
     start, stop = _with_kernel_reach(box_xyxy.reshape(2, 2) / shrink_xy, step_xy / shrink_xy, spare=1)
     pixels = np.empty((*(stop - start)[::-1], 4), np.uint8)
-    pixels.view(np.uint32)[:] = np.array([*nodata_colour, 0], np.uint8).view(np.uint32)
+    nodata = _as_word(nodata_colour)
+    pixels.view(np.uint32)[:] = nodata
 
     (left, top), (right, bottom) = np.maximum(start, 0), np.minimum(stop, -(-imagery.grid.size_xy // shrink_xy))
     (shrink_x, shrink_y), (height, width) = shrink_xy.tolist(), imagery.grid.shape_yx
@@ -70,9 +77,11 @@ def read_patch(
         rgb, valid = imagery.read(
             slice(row * shrink_y, min(height, end * shrink_y)), slice(left * shrink_x, min(width, right * shrink_x))
         )
+        if not valid.any():
+            continue
         strip = np.stack([*imagery.levels.to_bytes(rgb), valid * np.uint8(255)], axis=-1)
         if not valid.all():
-            strip[~valid, :3] = nodata_colour
+            np.copyto(strip.view(np.uint32)[..., 0], nodata, where=~valid)
         if shrink_x * shrink_y > 1:
             strip = np.asarray(_as_image(strip).reduce((shrink_x, shrink_y)))
         pixels[row - start[1] : end - start[1], left - start[0] : right - start[0]] = strip

@@ -15,6 +15,7 @@ FILL_PATCH_PX = 15
 FILL_TOLERANCE = 0.008
 FRINGE_TOLERANCE = 0.07
 FRINGE_PX = 15
+LATTICE_PX = (FILL_PATCH_PX + 1) // 4
 HALO_PX = FILL_PATCH_PX + FRINGE_PX
 
 
@@ -32,6 +33,13 @@ class Fill:
         return rgb.min(axis=0) >= self.value - tolerance * self.white
 
     def patches(self, rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        # Most windows have no patch, which a sixteenth of their pixels can show: any patch holds 2 × 2 of these.
+        lattice = self.covers(rgb[:, ::LATTICE_PX, ::LATTICE_PX])
+        if (
+            min(lattice.shape) > 1
+            and not (lattice[1:, 1:] & lattice[1:, :-1] & lattice[:-1, 1:] & lattice[:-1, :-1]).any()
+        ):
+            return np.zeros(rgb.shape[1:], bool)
         pure = self.covers(rgb)
         if pure.all() or not (pure & valid).any():
             return pure

@@ -1,0 +1,65 @@
+"""Mapping a function over a stream of items on dask's current scheduler, in order and in flat memory."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import dask
+from dask.base import get_scheduler
+from dask.local import get_sync
+from dask.system import CPU_COUNT
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Results are used in order, so this many tasks per thread keep the threads busy behind a slow one.
+TASKS_PER_THREAD = 4
+
+
+def _client() -> Any:
+    scheduler = getattr(get_scheduler(), "__self__", None)
+    return scheduler if hasattr(scheduler, "submit") else None
+
+
+def _local_threads() -> int:
+    return 1 if get_scheduler() is get_sync else dask.config.get("num_workers", None) or CPU_COUNT
+
+
+def thread_count() -> int:
+    client = _client()
+    return max(1, sum(client.nthreads().values())) if client else _local_threads()
+
+
+def map_on_scheduler(
+    work: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+) -> Generator[Result]:
+    """On a cluster, `shared` is sent once. It is a task and not scattered data, so it outlives any worker."""
+    if (client := _client()) is None:
+        return map_on_threads(partial(work, shared), items)
+    sent = client.compute(dask.delayed(shared, name=f"job-{uuid4().hex}", traverse=False))
+    return _in_order(partial(client.submit, work, sent, pure=False), items, TASKS_PER_THREAD * thread_count())
+
+
+def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
+    threads = _local_threads()
+    with ThreadPoolExecutor(threads) as pool:
+        yield from _in_order(lambda item: pool.submit(work, item), items, TASKS_PER_THREAD * threads)
+
+
+def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], window: int) -> Generator[Any]:
+    """Only a window of tasks exists at a time, so neither a graph nor finished results grow with the raster."""
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) >= window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
