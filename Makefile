@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint check-install install train-tasselnetv4 train-lwdnet-wheat
+.PHONY: demo test lint check-install install bench train-tasselnetv4 train-lwdnet-wheat train-lwdnet-base
 
 demo: install
 	$(BIN)/geocount demo --overwrite
@@ -16,6 +16,19 @@ lint: install
 
 check-install: install
 	$(BIN)/python .ci/check_install.py
+
+bench: install .venv-peers/installed
+	$(BIN)/python benchmarks/speed $(PARTS)
+
+# The peers run on the same torch as geocount.
+.venv-peers/installed: | install
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet torchgeo geo-inference \
+		"torch==$$($(BIN)/python -c 'import torch; print(torch.__version__.split("+")[0])')"
+	touch $@
+
+train-lwdnet-base: install
+	$(BIN)/geocount train models/lwdnet-base/recipe.toml --overwrite
 
 train-tasselnetv4: install
 	$(BIN)/geocount train models/tasselnetv4/recipe.toml --overwrite

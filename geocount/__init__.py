@@ -9,11 +9,12 @@ if TYPE_CHECKING:
     from geocount.counting import count
     from geocount.raster.ortho import open_ortho
     from geocount.result import CountResult
+    from geocount.seasons.running import season
     from geocount.training.adapt.adapting import adapt
     from geocount.training.evaluation import evaluate
     from geocount.training.loop import train
 
-__all__ = ["CountResult", "GeocountError", "adapt", "count", "evaluate", "open_ortho", "train"]
+__all__ = ["CountResult", "GeocountError", "adapt", "count", "evaluate", "open_ortho", "season", "train"]
 
 # Loaded on first use, so that `geocount --help` and `open_ortho` start without torch.
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "count": "counting",
     "evaluate": "training.evaluation",
     "open_ortho": "raster.ortho",
+    "season": "seasons.running",
     "train": "training.loop",
 }
 

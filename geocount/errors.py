@@ -1,5 +1,10 @@
 """Every error that geocount raises on purpose. Each message names the file, the value and the fix."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class GeocountError(Exception):
     """Something that the user can put right."""
@@ -31,3 +36,18 @@ class LabelError(GeocountError):
 
 class RecipeError(GeocountError):
     """A training recipe is malformed."""
+
+
+class ClusterError(GeocountError):
+    """The dask cluster cannot be reached, or cannot do the job."""
+
+
+class SeasonError(GeocountError):
+    """A season's file, flight list or field book is malformed."""
+
+
+def problems_in(error: "ValidationError") -> str:
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")]))
+        for problem in error.errors()
+    )

@@ -1,12 +1,11 @@
 """Every decision about a raster, in words."""
 
-import time
 from collections.abc import Iterator
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 from geocount.plots.boxes import Box, read_boxes
+from geocount.progress import in_words
 from geocount.raster.bands import BandsOption
 from geocount.raster.imagery import Imagery
 from geocount.raster.ortho import as_imagery
@@ -52,10 +51,5 @@ def _cost(
     yield "Working scale", f"× {zoom:.3g}{assumption or f', from {job.scale.origin}'}"
     yield "Model", f"{spec.model.name} on {job.runtime}"
 
-    tiles = [np.zeros((spec.model.info.config.tile_px,) * 2 + (3,), np.uint8)] * max(CPU_COUNT, job.batch_size)
-    for _ in ("warm up", "measure"):
-        started = time.perf_counter()
-        job.run_network(tiles)
-    seconds = (time.perf_counter() - started) / len(tiles) * job.tiling.count
-    duration = f"{max(1, seconds):.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+    duration = in_words(job.seconds_per_tile() * job.tiling.count)
     yield "Estimated time", f"about {duration} for {job.tiling.count:,} tiles, less where there is no imagery"

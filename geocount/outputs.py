@@ -13,6 +13,7 @@ from geocount.errors import OutputError
 
 RUN_FILE = "run.json"
 RUN_FORMAT = 1
+STAGING_PREFIX = ".geocount-partial-"
 
 
 def output_names(with_plots: bool) -> list[str]:
@@ -36,8 +37,8 @@ def check_destination(folder: Path, names: Collection[str], overwrite: bool, inp
     _staging_folder(folder).rmdir()
 
 
-def publish(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
-    """Write everything aside, then move it in. run.json leaves first and arrives last: it marks a finished result."""
+def publish(folder: Path, writers: Mapping[str, Callable[[Path], object]], marker: str = RUN_FILE) -> None:
+    """Write everything aside, then move it in. `marker` leaves first and arrives last: it marks a finished result."""
     staging = _staging_folder(folder)
     try:
         for name, write in writers.items():
@@ -47,10 +48,11 @@ def publish(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> No
             staging.rename(folder)
             return
         # GDAL and QGIS cache a raster's statistics beside it, and would style the new one by them.
-        stale = dict.fromkeys([RUN_FILE, *_earlier_outputs(folder), *writers, "density.tif.aux.xml"])
+        earlier = [*_earlier_outputs(folder), "density.tif.aux.xml"] if marker == RUN_FILE else []
+        stale = dict.fromkeys([marker, *earlier, *writers])
         moves = [(folder / name, staging / f"earlier-{name}") for name in stale if (folder / name).is_file()]
         _move_all(
-            moves + [(staging / name, folder / name) for name in sorted(writers, key=lambda name: name == RUN_FILE)]
+            moves + [(staging / name, folder / name) for name in sorted(writers, key=lambda name: name == marker)]
         )
     except (OSError, DataLayerError, DataSourceError) as error:
         raise OutputError(
@@ -73,7 +75,7 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
 def _staging_folder(folder: Path) -> Path:
     """A hidden folder on the same file system, so that moving out of it is atomic."""
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    staging = existing / f".geocount-partial-{uuid4().hex[:8]}"
+    staging = existing / f"{STAGING_PREFIX}{uuid4().hex[:8]}"
     try:
         staging.mkdir()
     except OSError as error:

@@ -37,3 +37,9 @@ def progress_bar(description: str, total: int, enabled: bool = True, done: int =
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def in_words(seconds: float) -> str:
+    if seconds < 120:
+        return f"{max(1, seconds):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"

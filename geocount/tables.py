@@ -14,6 +14,7 @@ from geocount.errors import GeocountError
 
 Columns = Sequence[str | tuple[str, ...]]
 SEPARATORS = ",;\t|"
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "-", ".")
 HEADER_SEARCH_ROWS = 50
 _GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 # Thousands are certain when they are set off by a space, or by another mark than the decimals.
@@ -33,7 +34,7 @@ class Row:
     cells: dict[str, str]
 
     def has(self, column: str) -> bool:
-        return column_key(column) in self.table.header
+        return column_key(column) in map(column_key, self.table.titles)
 
     def text(self, column: str) -> str:
         return self.cells.get(column_key(column), "")
@@ -62,7 +63,8 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     name: str
-    header: list[str]
+    titles: list[str]
+    """The header as it was typed."""
     error_type: type[GeocountError]
     decimal_mark: str
 
@@ -82,7 +84,7 @@ def read_table(path: Path, required: Columns, error_type: type[GeocountError]) -
             for line, cells in lines:
                 header = [column_key(cell) for cell in cells]
                 if _names_all(header, required):
-                    return _rows(str(path), error_type, separator, header, [entry for entry in lines if any(entry[1])])
+                    return _rows(str(path), error_type, separator, cells, [entry for entry in lines if any(entry[1])])
                 if line > HEADER_SEARCH_ROWS:
                     break
         except csv.Error as error:
@@ -97,7 +99,7 @@ def frame_rows(frame: pd.DataFrame, name: str, required: Columns, error_type: ty
     if not _names_all(header, required):
         raise error_type(f"There are no columns {_listed(required)} in {name}. Rename them.")
     cells = frame.astype(object).where(frame.notna(), "").astype(str).to_numpy().tolist()
-    return _rows(name, error_type, ",", header, list(enumerate(cells, start=1)))
+    return _rows(name, error_type, ",", list(map(str, frame)), list(enumerate(cells, start=1)))
 
 
 def _alternatives(required: Columns) -> list[tuple[str, ...]]:
@@ -113,15 +115,16 @@ def _listed(required: Columns) -> str:
 
 
 def _rows(
-    name: str, error_type: type[GeocountError], separator: str, header: list[str], body: list[tuple[int, list[str]]]
+    name: str, error_type: type[GeocountError], separator: str, titles: list[str], body: list[tuple[int, list[str]]]
 ) -> list[Row]:
+    header = [column_key(title) for title in titles]
     if repeated := {key for key in header if key and header.count(key) > 1}:
         raise error_type(f"{name} has the column {min(repeated)} twice. Keep one.")
     numbers = [cell for _, cells in body for cell in cells if re.fullmatch(r"[+-]?\d+[.,]\d+", cell)]
     marks = {"," if "," in cell else "." for cell in numbers if not _GROUPED_OR_DECIMAL.fullmatch(cell)}
     # Where no number settles it, only a comma-separated file can be trusted to use the point.
     decimal_mark = marks.pop() if len(marks) == 1 else "." if separator == "," else "?"
-    table = Table(name, header, error_type, decimal_mark)
+    table = Table(name, titles, error_type, decimal_mark)
     rows = []
     for line, cells in body:
         row = Row(table, line, dict(zip(header, cells, strict=False)))

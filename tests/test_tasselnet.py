@@ -54,7 +54,7 @@ def test_the_vit_b_configuration_matches_the_authors_network(golden, checkpoint)
         sizes_wh = torch.tensor([case["box_sizes_wh"]], dtype=torch.float32)
         exemplars = network.encode_exemplars(crops[:, : sizes_wh.shape[1]], sizes_wh)
         prediction = network.predict(network.encode(image), image, exemplars)
-        assert network.block_px(exemplars.longest_side_px) == case["block"]
+        assert network.config.block_px(exemplars.longest_side_px) == case["block"]
         np.testing.assert_allclose(prediction.redundant[0], case["redundant"], atol=1e-3)
         np.testing.assert_allclose(prediction.match[0], case["match"], rtol=1e-3)
         assert normalise_evenly(prediction.redundant, case["block"] // 16).sum() == pytest.approx(

@@ -24,7 +24,8 @@ def count(
     bands: options.Bands = None,
     plots_only: Annotated[bool, Option("--plots-only", help="Skip tiles that touch no plot.")] = False,
     device: options.Device = "auto",
-    precision: Annotated[str, Option(metavar="auto|float32", help="auto uses 16 bits where they are faster.")] = "auto",
+    precision: options.Precision = "auto",
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a density GeoTIFF and counts per plot."""
@@ -40,6 +41,7 @@ def count(
         plots_only=plots_only,
         device=device,
         precision=precision,
+        scheduler=scheduler,
         out=out,
         overwrite=overwrite,
     )

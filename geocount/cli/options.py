@@ -17,3 +17,5 @@ Resolution = Annotated[
 Bands = Annotated[str | None, Option(metavar="3,2,1", help="The numbers of the red, green and blue bands.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes a CUDA GPU if there is one.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A dask scheduler, such as tcp://host:8786.")]
+Precision = Annotated[str, Option(metavar="auto|float32", help="auto uses 16 bits where they are faster.")]

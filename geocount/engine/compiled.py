@@ -2,6 +2,7 @@
 
 import io
 import sys
+import threading
 import warnings
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
@@ -16,6 +17,8 @@ from torch import Tensor, nn
 from geocount.nets.base import Exemplars, Network, normalise
 
 CONVERTER = "openvino.tools.ovc"
+# torch's exporter keeps its state in globals.
+_exporting = threading.Lock()
 
 
 def _import_openvino() -> ModuleType:
@@ -46,7 +49,7 @@ class CompiledNetwork:
         example = torch.zeros((1, 3, network.config.tile_px, network.config.tile_px), dtype=torch.uint8)
         graph = io.BytesIO()
         # Tracing warns of each Python value that it fixes, and fixing them is the point.
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with _exporting, warnings.catch_warnings(action="ignore"), torch.no_grad():
             module(example)  # Caches the resampled position embedding, which ONNX cannot compute.
             torch.onnx.export(module, (example,), graph, dynamo=False, opset_version=18)  # type: ignore[arg-type]
         openvino = _import_openvino()

@@ -1,7 +1,8 @@
 """Exemplar pictures, cut once for a whole raster."""
 
-from dataclasses import dataclass, field
-from uuid import uuid4
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,21 +15,31 @@ from geocount.raster.imagery import Imagery
 from geocount.raster.resample import read_picture
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ExemplarCrops:
-    pixels: np.ndarray = field(compare=False)
+    """Equal by content, so that a worker encodes and compiles once for all flights that share them."""
+
+    pixels: np.ndarray
     """Bytes (shots, y, x, 3)."""
-    sizes_wh: np.ndarray = field(compare=False)
+    sizes_wh: np.ndarray
     """The boxes at the working scale."""
-    key: str = field(default_factory=lambda: uuid4().hex)
-    """Tells a worker that it has encoded these already."""
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.pixels.tobytes() + self.sizes_wh.round(3).tobytes()).hexdigest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ExemplarCrops) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
 
 
 def carried_exemplars(model: Model) -> ExemplarCrops | None:
     """An adapted model was fitted with its own exemplars, so it keeps them whatever else is boxed."""
     if model.adaptation is None:
         return None
-    return ExemplarCrops(model.adaptation.exemplar_pixels.array, model.adaptation.exemplar_sizes_wh.array, model.sha256)
+    return ExemplarCrops(model.adaptation.exemplar_pixels.array, model.adaptation.exemplar_sizes_wh.array)
 
 
 def cut_exemplars(boxes: list[Box], imagery: Imagery, zoom_xy: np.ndarray, config: TasselNetConfig) -> ExemplarCrops:

@@ -1,20 +1,25 @@
 """Running a job's blocks on dask, and streaming the result to disk."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
 from geocount.engine.finishing import HALO_CELLS, finished_blocks
 from geocount.engine.job import Job
+from geocount.engine.saved_blocks import SavedBlocks, pack, unpack
 from geocount.engine.stitching import stitch
 from geocount.engine.tiling import Block
-from geocount.engine.workers import map_on_scheduler, thread_count
-from geocount.progress import progress_bar
+from geocount.engine.workers import active_client, map_on_scheduler, thread_count
 from geocount.raster.cells import CellBlock, CellStore
 from geocount.raster.peaks import Peaks
+
+Task = tuple[range, range, np.ndarray]
+CountedBlock = tuple[np.ndarray, int, str]
 
 BLOCK_TILES = 16
 BLOCKS_PER_THREAD = 8
@@ -26,7 +31,7 @@ def block_shape(job: Job) -> tuple[int, int]:
     A file in strips gets whole rows, or each strip would be decoded once per block.
     """
     tiles = np.clip(job.tiling.count // (BLOCKS_PER_THREAD * thread_count()), BLOCK_TILES, 4 * BLOCK_TILES)
-    tiles = max(int(tiles), job.batch_size)
+    tiles = max(int(tiles), job.batch_size or 0)
     if job.imagery.stack.in_strips:
         columns = min(job.tiling.x.count, 16 * BLOCK_TILES)
         return max(1, tiles // columns), columns
@@ -50,33 +55,77 @@ def wanted_tiles(job: Job, shapes: np.ndarray | None) -> np.ndarray:
     return wanted
 
 
-def run_job(job: Job, wanted: np.ndarray, progress: bool) -> tuple[CellStore, Peaks, int]:
-    """Count on dask's current scheduler. Returns the cells, their peaks in raster pixels, and the tiles run."""
+class Counted(NamedTuple):
+    cells: CellStore
+    peaks: Peaks
+    """In raster pixels."""
+    tiles_run: int
+    tiles_reused: int
+    runtime: str
+
+
+def ready_workers(job: Job) -> None:
+    """Load the model, or send it to a cluster whose workers can all read the imagery."""
+    if (client := active_client()) is None:
+        job.spec.runner()
+        return
+    # distributed is slow to import, and a client has imported it already.
+    from geocount.engine import cluster
+
+    cluster.require_workers_see(client, job.imagery)
+    cluster.send_model(client, job.spec.model)
+
+
+def run_job(job: Job, wanted: np.ndarray, advance: Callable[[int], None], saved: SavedBlocks | None = None) -> Counted:
+    """Count on dask's current scheduler. Blocks in `saved` are not counted again, and new ones are added to it."""
     new_store = partial(CellStore, job.cell_grid, float(job.pixels_per_cell_xy.prod()))
     stitched, cells, peaks = new_store(), new_store(), []
-    tiles_run = 0
+    tiles: Counter[bool] = Counter()
+    runtimes = set()
 
-    def canvases(advance: Callable[[int], None]) -> Generator[tuple[Block, np.ndarray]]:
-        nonlocal tiles_run
-        shape = block_shape(job)
-        tasks = ((block.rows, block.columns, wanted[block.slices]) for block in job.tiling.blocks(shape))
-        with closing(map_on_scheduler(_count_block, job, tasks)) as results:
-            for block, (canvas, count) in zip(job.tiling.blocks(shape), results, strict=True):
-                tiles_run += count
-                advance(int(wanted[block.slices].sum()))
-                yield block, np.require(canvas, requirements="W")
+    def canvases(blocks: Iterable[tuple[Block, bool, CountedBlock]]) -> Iterator[tuple[Block, np.ndarray]]:
+        for block, is_reused, (canvas, count, runtime) in blocks:
+            tiles[is_reused] += count
+            runtimes.add(runtime)
+            advance(int(wanted[block.slices].sum()))
+            yield block, np.require(canvas, requirements="W")
 
     def finished() -> Iterator[CellBlock]:
         for block, found in finished_blocks(stitched, job.spec.model.info.config.whole_plants):
             peaks.append(found)
             yield block
 
-    with progress_bar("Counting", int(wanted.sum()), progress) as advance, closing(canvases(advance)) as counted:
-        stitched.write(stitch(job.tiling, counted))
+    with closing(_counted_blocks(job, wanted, saved)) as blocks:
+        stitched.write(stitch(job.tiling, canvases(blocks)))
     cells.write(finished())
-    return cells, Peaks.join(peaks).scaled(job.pixels_per_cell_xy), tiles_run
+    all_peaks = Peaks.join(peaks).scaled(job.pixels_per_cell_xy)
+    return Counted(cells, all_peaks, tiles[False], tiles[True], "; ".join(sorted(runtimes - {""})))
 
 
-def _count_block(job: Job, task: tuple[range, range, np.ndarray]) -> tuple[np.ndarray, int]:
+def _counted_blocks(
+    job: Job, wanted: np.ndarray, saved: SavedBlocks | None
+) -> Generator[tuple[Block, bool, CountedBlock]]:
+    shape = saved.shape(block_shape(job)) if saved else block_shape(job)
+    reused = {block for block in job.tiling.blocks(shape) if saved.has(block)} if saved else set()
+    if sum(wanted[block.slices].size for block in reused) < wanted.size:
+        ready_workers(job)
+    tasks = (
+        (block.rows, block.columns, wanted[block.slices]) for block in job.tiling.blocks(shape) if block not in reused
+    )
+    work: Callable[[Job, Task], Any] = _count_and_pack if saved else _count_block
+    with closing(map_on_scheduler(work, job, tasks)) as results:
+        for block in job.tiling.blocks(shape):
+            result: Any = saved.read(block) if saved and block in reused else next(results)
+            if saved and block not in reused:
+                saved.write(block, result)
+            yield block, block in reused, unpack(result) if saved else result
+
+
+def _count_block(job: Job, task: Task) -> CountedBlock:
     rows, columns, wanted = task
-    return job.count_block(Block(rows, columns), wanted)
+    canvas, tiles_run = job.count_block(Block(rows, columns), wanted)
+    return canvas, tiles_run, job.runtime if tiles_run else ""
+
+
+def _count_and_pack(job: Job, task: Task) -> bytes:
+    return pack(*_count_block(job, task))

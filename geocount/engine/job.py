@@ -1,9 +1,11 @@
 """A counting job: everything decided and checked, and the work on one block of it."""
 
+import time
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from dask.system import CPU_COUNT
 
 from geocount.engine.exemplars import ExemplarCrops, carried_exemplars, cut_exemplars
 from geocount.engine.flights import recognise
@@ -32,17 +34,29 @@ class Job:
     crops: ExemplarCrops | None
     cell_grid: Grid
     tiling: Tiling
-    batch_size: int
-    compiled: bool
+    batch_size: int | None
     flight: Flight | None
     """This imagery, if the model was adapted on it."""
 
     @property
     def runtime(self) -> str:
-        return self.spec.runner().describe(self.compiled)
+        """In this process. A worker may have another device than its client."""
+        runner = self.spec.runner()
+        return runner.describe(runner.repays_compiling(self.tiling.count))
 
     def run_network(self, tiles: list[np.ndarray]) -> np.ndarray:
-        return self.spec.runner().run(tiles, self.crops, self.batch_size, self.compiled)
+        runner = self.spec.runner()
+        batch_size = self.batch_size or runner.default_batch_size
+        return runner.run(tiles, self.crops, batch_size, runner.repays_compiling(self.tiling.count))
+
+    def seconds_per_tile(self) -> float:
+        """Of the network alone, in this process."""
+        blank = np.zeros((self.spec.model.info.config.tile_px,) * 2 + (3,), np.uint8)
+        tiles = [blank] * max(CPU_COUNT, self.spec.runner().default_batch_size)
+        self.run_network(tiles)
+        started = time.perf_counter()
+        self.run_network(tiles)
+        return (time.perf_counter() - started) / len(tiles)
 
     @property
     def pixels_per_cell_xy(self) -> np.ndarray:
@@ -122,8 +136,6 @@ def plan_job(
     if isinstance(config, TasselNetConfig):
         crops = carried_exemplars(model) or cut_exemplars(boxes, imagery, scale.zoom_xy, config)
 
-    runner = spec.runner()
-    margin = runner.network.margin_px(runner.exemplars(crops)) // config.cell_px
+    margin = config.margin_px(0 if crops is None else float(crops.sizes_wh.max())) // config.cell_px
     tiling = Tiling.over(cell_grid.shape_yx, tile, overlap, margin)
-    batch_size, compiled = batch_size or runner.default_batch_size, runner.repays_compiling(tiling.count)
-    return Job(imagery, spec, scale, crops, cell_grid, tiling, batch_size, compiled, flight)
+    return Job(imagery, spec, scale, crops, cell_grid, tiling, batch_size, flight)

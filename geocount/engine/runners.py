@@ -1,5 +1,6 @@
 """Running a network over batches of tiles, as fast as the device allows."""
 
+import pickle
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,8 +12,8 @@ from torch import Tensor
 from geocount.engine.compiled import CompiledNetwork
 from geocount.engine.exemplars import ExemplarCrops
 from geocount.errors import ModelError, OptionError
-from geocount.nets.base import Exemplars, normalise
-from geocount.nets.devices import choose_device, half_precision_dtype, tune_attention
+from geocount.nets.base import Exemplars, Network, normalise
+from geocount.nets.devices import check_device_name, choose_device, half_precision_dtype, tune_attention
 from geocount.nets.familiarity import Familiarity
 from geocount.nets.tasselnet import TasselNetV4
 from geocount.nets.weights import Model
@@ -20,6 +21,9 @@ from geocount.nets.weights import Model
 BATCH_SIZES = {"cpu": 1, "cuda": 64}
 COMPILE_FROM_TILES = 128
 _loading = threading.Lock()
+# A cluster's client sets these on its workers.
+received_networks: dict[str, bytes] = {}
+gpu_index = 0
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,11 @@ class RunnerSpec:
     device: str = "auto"
     precision: str = "auto"
 
+    def __post_init__(self) -> None:
+        check_device_name(self.device)
+        if self.precision not in ("auto", "float32"):
+            raise OptionError(f"There is no precision '{self.precision}'. Give auto or float32.")
+
     def runner(self) -> "Runner":
         with _loading:
             return _load(self)
@@ -37,7 +46,9 @@ class RunnerSpec:
 
 class Runner:
     def __init__(self, model: Model, device: torch.device, dtype: torch.dtype | None) -> None:
-        self.network = model.load_network().for_inference().requires_grad_(False)
+        received = received_networks.get(model.sha256)
+        network: Network = pickle.loads(received) if received else model.load_network()
+        self.network = network.for_inference().requires_grad_(False)
         if adapted := model.adaptation:
             self.network.familiarity = Familiarity(
                 torch.from_numpy(adapted.prototypes.array), adapted.familiar_distance
@@ -49,8 +60,8 @@ class Runner:
         tune_attention(self.network, self.dtype)
         # One thread computes, with every core or the whole GPU, while the others read.
         self._computing = threading.Lock()
-        self.exemplars = lru_cache(maxsize=1)(self._encode)
-        self._compiled = lru_cache(maxsize=1)(self._compile)
+        self.exemplars = lru_cache(maxsize=32)(self._encode)
+        self._compiled = lru_cache(maxsize=2)(self._compile)
 
     def repays_compiling(self, tiles: int) -> bool:
         return self.device.type == "cpu" and tiles >= COMPILE_FROM_TILES
@@ -98,9 +109,8 @@ class Runner:
         return torch.cat([self._run_batch(half, exemplars) for half in batch.chunk(2)])
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=6)
 def _load(spec: RunnerSpec) -> Runner:
-    if spec.precision not in ("auto", "float32"):
-        raise OptionError(f"There is no precision '{spec.precision}'. Give auto or float32.")
     device = choose_device(spec.device)
+    device = torch.device("cuda", gpu_index) if device.type == "cuda" else device
     return Runner(spec.model, device, half_precision_dtype(device) if spec.precision == "auto" else None)

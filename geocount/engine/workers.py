@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -20,7 +21,16 @@ Result = TypeVar("Result")
 TASKS_PER_THREAD = 4
 
 
-def _client() -> Any:
+def on_scheduler(address: str | None) -> AbstractContextManager[None]:
+    """Make a cluster the current scheduler. Without an address, nothing changes."""
+    if address is None:
+        return nullcontext()
+    from geocount.engine.cluster import connected
+
+    return connected(address)
+
+
+def active_client() -> Any:
     scheduler = getattr(get_scheduler(), "__self__", None)
     return scheduler if hasattr(scheduler, "submit") else None
 
@@ -30,7 +40,7 @@ def _local_threads() -> int:
 
 
 def thread_count() -> int:
-    client = _client()
+    client = active_client()
     return max(1, sum(client.nthreads().values())) if client else _local_threads()
 
 
@@ -38,10 +48,11 @@ def map_on_scheduler(
     work: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
 ) -> Generator[Result]:
     """On a cluster, `shared` is sent once. It is a task and not scattered data, so it outlives any worker."""
-    if (client := _client()) is None:
-        return map_on_threads(partial(work, shared), items)
+    if (client := active_client()) is None:
+        yield from map_on_threads(partial(work, shared), items)
+        return
     sent = client.compute(dask.delayed(shared, name=f"job-{uuid4().hex}", traverse=False))
-    return _in_order(partial(client.submit, work, sent, pure=False), items, TASKS_PER_THREAD * thread_count())
+    yield from _in_order(partial(client.submit, work, sent, pure=False), items, TASKS_PER_THREAD * thread_count())
 
 
 def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:

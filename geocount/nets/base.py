@@ -29,6 +29,10 @@ class NetworkConfig(BaseModel):
     whole_plants: bool = True
     """Pull each peak of the density towards a whole number when counting."""
 
+    def margin_px(self, longest_exemplar_px: float) -> int:
+        """The border of a tile whose counts are not to be used."""
+        return self.cell_px
+
 
 class Exemplars(NamedTuple):
     """Encoded exemplars. A batch axis of 1 serves every tile of a batch."""
@@ -85,10 +89,6 @@ class Network(nn.Module):
     def scale_counts(self, gain: float) -> None:
         """Multiply every count by about `gain`."""
         raise NotImplementedError
-
-    def margin_px(self, exemplars: Exemplars | None) -> int:
-        """The border of a tile whose counts are not to be used."""
-        return self.config.cell_px
 
     def for_inference(self) -> "Network":
         """The fastest network that computes the same function."""

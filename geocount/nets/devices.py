@@ -7,9 +7,13 @@ from torch import Tensor, nn
 from geocount.errors import OptionError
 
 
-def choose_device(name: str) -> torch.device:
+def check_device_name(name: str) -> None:
     if name not in ("auto", "cpu", "cuda"):
         raise OptionError(f"There is no device '{name}'. Give auto, cpu or cuda.")
+
+
+def choose_device(name: str) -> torch.device:
+    check_device_name(name)
     if name == "cuda" and not torch.cuda.is_available():
         raise OptionError("The device is 'cuda', but torch sees no CUDA GPU. Give cpu, or install torch for CUDA.")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")

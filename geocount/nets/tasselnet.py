@@ -51,6 +51,14 @@ class TasselNetConfig(NetworkConfig):
     counter: Literal["window", "cell"] = "cell"
     blocks_px: tuple[int, ...] = (56,)
 
+    def block_px(self, longest_side_px: float) -> int:
+        """The counter to use: the first whose window is larger than every exemplar."""
+        *smaller, largest = self.blocks_px
+        return next((block for block in smaller if block > longest_side_px), largest)
+
+    def margin_px(self, longest_exemplar_px: float) -> int:
+        return self.block_px(longest_exemplar_px) - self.patch_px if self.counter == "window" else self.cell_px
+
 
 PAPER_CONFIG = TasselNetConfig(
     tile_px=384,
@@ -171,11 +179,6 @@ class TasselNetV4(Network):
         tokens = tokens.unflatten(1, (side, side))[:, middle, middle].flatten(1, 2)
         return Exemplars(tokens.unflatten(0, crops.shape[:2]), sizes_wh)
 
-    def block_px(self, longest_side_px: float) -> int:
-        """The counter to use: the first whose window is larger than every exemplar."""
-        *smaller, largest = self.config.blocks_px
-        return next((block for block in smaller if block > longest_side_px), largest)
-
     def scale_counts(self, gain: float) -> None:
         for counter in self.counter.values():
             if isinstance(counter, CellCounter):
@@ -183,11 +186,6 @@ class TasselNetV4(Network):
             elif isinstance(counter, WindowCounter):
                 for parameter in counter[-1].parameters():
                     parameter.data *= gain
-
-    def margin_px(self, exemplars: Exemplars | None) -> int:
-        if exemplars is not None and self.config.counter == "window":
-            return self.block_px(exemplars.longest_side_px) - self.config.patch_px
-        return super().margin_px(exemplars)
 
     def decode(self, features: Tensor, images: Tensor, exemplars: Exemplars | None) -> Tensor:
         return self.predict(features, images, exemplars).cells
@@ -226,7 +224,7 @@ class TasselNetV4(Network):
 
         counter_input = torch.cat([tokens[:, image_part], match], dim=-1).unflatten(1, grid_yx).permute(0, 3, 1, 2)
         match_map = match[..., 0].unflatten(1, grid_yx).float()
-        block_px = self.block_px(exemplars.longest_side_px)
+        block_px = self.config.block_px(exemplars.longest_side_px)
         counter, window = self.counter[str(block_px)], block_px // self.config.cell_px
         if self.config.counter == "cell":
             cells = counter(counter_input, images)

@@ -3,28 +3,27 @@
 from pathlib import Path
 from typing import TypeAlias
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from geocount.errors import LabelError
-from geocount.plots.identifiers import USUAL_ID_COLUMNS, PlotFinder, attributes, id_column, possible_id_columns
+from geocount.plots.identifiers import USUAL_ID_COLUMNS, PlotFinder, attributes, naming_column, possible_id_columns
 from geocount.plots.intervals import FEWEST_HAND_COUNTS
-from geocount.plots.vectors import Features
-from geocount.tables import Row, column_key, frame_rows, read_table
+from geocount.tables import NO_VALUE, Row, column_key, frame_rows, read_table
 
 HandCounts: TypeAlias = str | Path | pd.DataFrame
 # A copy of plots.csv has geocount's own `count`, so a name that says "by hand" comes first.
 BY_HAND_COLUMNS = ("hand_count", "hand_counts", "manual_count", "true_count")
 PLAIN_COLUMNS = ("count", "counts", "plants", "plant_count", "stand_count")
-NOT_COUNTED = ("", "na", "n/a", "#n/a", "nan", "null", "-", ".")
 
 
-def read_hand_counts(source: HandCounts, plots: Features, plot_id: str | None) -> np.ndarray:
+def read_hand_counts(source: HandCounts, plots: gpd.GeoDataFrame, plots_name: str, plot_id: str | None) -> np.ndarray:
     """A count for each plot, and NaN for those that were not counted."""
-    candidates = [id_column(plots, plot_id)] if plot_id else possible_id_columns(plots)
+    candidates = [str(naming_column(plots, plots_name, plot_id))] if plot_id else possible_id_columns(plots)
     candidates = [name for name in candidates if not _is_one_of(name, BY_HAND_COLUMNS + PLAIN_COLUMNS)]
     if not candidates:
-        raise LabelError(f"No column of {plots.name} names each plot once, so hand counts cannot be matched. Add one.")
+        raise LabelError(f"No column of {plots_name} names each plot once, so hand counts cannot be matched. Add one.")
     required = [tuple(dict.fromkeys([*candidates, *USUAL_ID_COLUMNS])), BY_HAND_COLUMNS + PLAIN_COLUMNS]
     if isinstance(source, pd.DataFrame):
         name = "the hand counts"
@@ -33,14 +32,14 @@ def read_hand_counts(source: HandCounts, plots: Features, plot_id: str | None) -
         name = str(source)
         rows = read_table(Path(source).expanduser(), required, LabelError)
 
-    counts = np.full(len(plots.table), np.nan)
+    counts = np.full(len(plots), np.nan)
     lines: dict[int, int] = {}
     if rows:
         count_column = _count_column(rows[0])
-        typed_column, own_column = _id_columns(rows[0], candidates, plots.name)
-        finder = PlotFinder(attributes(plots)[own_column], f"the column {own_column} of {plots.name}")
+        typed_column, own_column = _id_columns(rows[0], candidates, plots_name)
+        finder = PlotFinder(attributes(plots)[own_column], f"the column {own_column} of {plots_name}")
     for row in rows:
-        if row.text(count_column).lower() in NOT_COUNTED:
+        if row.text(count_column).lower() in NO_VALUE:
             continue
         position, count = finder.position(row, typed_column), row.number(count_column)
         if position in lines:

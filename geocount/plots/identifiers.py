@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+import geopandas as gpd
 import pandas as pd
 
 from geocount.errors import VectorError
@@ -13,36 +14,45 @@ from geocount.tables import Row, column_key
 USUAL_ID_COLUMNS = ("plot_id", "plot", "plot_no", "plot_number", "plot_name", "id", "name")
 
 
-def attributes(plots: Features) -> pd.DataFrame:
+def attributes(plots: gpd.GeoDataFrame) -> pd.DataFrame:
     """Every column but the shapes. A named index is one of them."""
-    table = pd.DataFrame(plots.table.drop(columns=plots.table.active_geometry_name))
+    table = pd.DataFrame(plots.drop(columns=plots.active_geometry_name))
     return table.reset_index([name for name in table.index.names if name is not None and name not in table.columns])
 
 
-def id_column(plots: Features, plot_id: str) -> str:
-    columns = [str(column) for column in attributes(plots)]
-    matches = [name for name in columns if name == plot_id] or [n for n in columns if n.lower() == plot_id.lower()]
-    if not matches:
-        raise VectorError(f"{plots.name} has no column '{plot_id}'. Its columns are: {', '.join(columns) or 'none'}.")
-    return matches[0]
-
-
-def possible_id_columns(plots: Features) -> list[str]:
+def possible_id_columns(plots: gpd.GeoDataFrame) -> list[str]:
     """Columns that name each plot once, those with the usual names first."""
     usual = [column_key(name) for name in USUAL_ID_COLUMNS]
     unique = [
         str(name)
         for name, values in attributes(plots).items()
-        if values.notna().all() and values.astype(str).is_unique and values.dtype != "geometry"
+        if values.dtype != "geometry" and values.notna().all() and values.astype(str).is_unique
     ]
     return sorted(unique, key=lambda name: [*usual, column_key(name)].index(column_key(name)))
 
 
+def naming_column(plots: gpd.GeoDataFrame, plots_name: str, plot_id: str | None) -> str | None:
+    """The column `plot_id`, which must name each plot once, or else one with a usual name that does."""
+    if plot_id is None:
+        usual = [column_key(name) for name in USUAL_ID_COLUMNS]
+        return next((name for name in possible_id_columns(plots) if column_key(name) in usual), None)
+    table = attributes(plots).rename(columns=str)
+    matches = [name for name in table if name == plot_id] or [name for name in table if name.lower() == plot_id.lower()]
+    if not matches:
+        raise VectorError(f"{plots_name} has no column '{plot_id}'. Its columns are: {', '.join(table) or 'none'}.")
+    identifiers = table[matches[0]]
+    if (wrong := identifiers.isna() | identifiers.duplicated()).any():
+        raise VectorError(
+            f"In {plots_name}, {plot_id} is repeated or empty ({identifiers[wrong].iloc[0]}). "
+            "Give each plot its own ID."
+        )
+    return str(matches[0])
+
+
 def plot_names(plots: Features, plot_id: str | None) -> pd.Series:
     """What to call each plot: its ID, or else its number from 1."""
-    usual = [name for name in possible_id_columns(plots) if column_key(name) in map(column_key, USUAL_ID_COLUMNS)]
-    column = id_column(plots, plot_id) if plot_id else next(iter(usual), None)
-    return attributes(plots)[column] if column else pd.Series(range(1, len(plots.table) + 1))
+    column = naming_column(plots.table, plots.name, plot_id)
+    return attributes(plots.table).rename(columns=str)[column] if column else pd.Series(range(1, len(plots.table) + 1))
 
 
 def _loosely(identifier: str) -> str:
@@ -57,14 +67,17 @@ class PlotFinder:
         for identifier in self._exact:
             self._loose[_loosely(identifier)].append(identifier)
 
-    def position(self, row: Row, column: str) -> int:
+    def find(self, row: Row, column: str) -> int | None:
         typed = row.text(column)
         matches = [typed] if typed in self._exact else self._loose.get(_loosely(typed), [])
         if len(matches) > 1:
             raise row.error(f"the plot '{typed}' could be {' or '.join(matches[:3])}. Write its ID exactly")
-        if not matches:
+        return self._exact[matches[0]] if matches else None
+
+    def position(self, row: Row, column: str) -> int:
+        if (position := self.find(row, column)) is None:
             raise row.error(
-                f"there is no plot '{typed}' in {self._description}, which begins {', '.join(list(self._exact)[:3])}. "
-                "Correct the ID, or name the plots' column with --plot-id"
+                f"there is no plot '{row.text(column)}' in {self._description}, which begins "
+                f"{', '.join(list(self._exact)[:3])}. Correct the ID, or name the plots' column with --plot-id"
             )
-        return self._exact[matches[0]]
+        return position

@@ -1,5 +1,6 @@
 """The table of plots with their results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import geopandas as gpd
@@ -7,8 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geocount.errors import VectorError
-from geocount.plots.identifiers import attributes, id_column
+from geocount.plots.identifiers import naming_column
 from geocount.plots.intervals import FEWEST_HAND_COUNTS, Evidence, from_hand_counts
 from geocount.plots.spacing import row_spacing
 from geocount.plots.suggestions import suggest
@@ -24,15 +24,10 @@ UNCHECKED = "unchecked"
 RESERVED_COLUMNS = ("count_low", "count_high", "count_raw")
 
 
-def read_plots(source: Vectors, plot_id: str | None, grid: Grid, raster_name: str) -> Features:
-    features = read_features(source, "plots", grid, raster_name)
+def read_plots(source: Vectors, plot_id: str | None, grid: Grid, raster_name: str, name: str | None = None) -> Features:
+    features = read_features(source, "plots", grid, raster_name, name)
     if plot_id is not None:
-        identifiers = attributes(features)[id_column(features, plot_id)]
-        if identifiers.isna().any() or identifiers.duplicated().any():
-            wrong = identifiers[identifiers.isna() | identifiers.duplicated()].iloc[0]
-            raise VectorError(
-                f"In {features.name}, {plot_id} is repeated or empty ({wrong}). Give each plot its own ID."
-            )
+        naming_column(features.table, features.name, plot_id)
     return Features(features.name, features.table, require_polygons(features, "plots"))
 
 
@@ -67,7 +62,11 @@ class CountedPlots:
         return evidence, warnings
 
     def table(
-        self, evidence: Evidence | None, by_hand: np.ndarray | None, labelled: shapely.Geometry | None
+        self,
+        evidence: Evidence | None,
+        by_hand: np.ndarray | None,
+        labelled: shapely.Geometry | None,
+        flags_for_all: Sequence[str],
     ) -> gpd.GeoDataFrame:
         """Every row and column of the plots, then their results. `labelled` is where plants are clicked already."""
         shapes, (raw, coverage, unfamiliar) = self.plots.in_pixels, self.sums
@@ -78,7 +77,7 @@ class CountedPlots:
             "no_imagery": np.isnan(raw),
             "partly_covered": ~self.is_covered & ~np.isnan(raw),
             "unfamiliar": unfamiliar > MOST_UNFAMILIAR_SHARE,
-        }
+        } | dict.fromkeys(flags_for_all, np.ones(len(shapes), bool))
         flags = np.sum([np.where(met, f"{flag};", "").astype(object) for flag, met in conditions.items()], axis=0)
         results = {
             "count": counts,
@@ -96,7 +95,7 @@ class CountedPlots:
         peak, plot_of = self.peaks.in_shapes(shapes)
         results |= self._spacing(peak, plot_of, on_ground)
         results["label_next"] = self._suggestions(np.bincount(plot_of, self.peaks.doubt[peak], len(shapes)), labelled)
-        table = self.plots.table.rename(columns=_clear_of(self.plots.table, [*results, *RESERVED_COLUMNS]))
+        table = self.plots.table.rename(columns=clear_of(self.plots.table, [*results, *RESERVED_COLUMNS]))
         table = table.assign(**results)
         return table[[*table.columns.drop(table.active_geometry_name), table.active_geometry_name]]
 
@@ -137,7 +136,7 @@ class CountedPlots:
         return ranks
 
 
-def _clear_of(table: gpd.GeoDataFrame, results: list[str]) -> dict[str, str]:
+def clear_of(table: pd.DataFrame, results: list[str]) -> dict[str, str]:
     """New names for input columns that a result would overwrite. GIS formats ignore case, so this does too."""
     taken, renamed = {str(column).lower() for column in table.columns}, {}
     for column in table.columns:

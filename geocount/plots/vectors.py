@@ -31,8 +31,8 @@ class Features:
     """Valid, flat shapes in the raster's pixel coordinates."""
 
 
-def read_features(source: Vectors, role: str, grid: Grid, raster_name: str) -> Features:
-    """Read plots, exemplars or labels, of which at least one must lie on the raster."""
+def read_layer(source: Vectors, role: str) -> tuple[str, gpd.GeoDataFrame]:
+    """What to call the layer in messages, and its table."""
     if isinstance(source, gpd.GeoSeries):
         source = gpd.GeoDataFrame(geometry=source)
     if isinstance(source, gpd.GeoDataFrame):
@@ -43,7 +43,13 @@ def read_features(source: Vectors, role: str, grid: Grid, raster_name: str) -> F
         raise VectorError(f"The {role} are a {type(source).__name__}. Give a path or a GeoDataFrame.")
     if table.empty or not isinstance(table, gpd.GeoDataFrame) or table.active_geometry_name is None:
         raise VectorError(f"{name} holds no shapes. Draw the {role}, and save the layer's edits.")
+    return name, table
 
+
+def read_features(source: Vectors, role: str, grid: Grid, raster_name: str, name: str | None = None) -> Features:
+    """Read plots, exemplars or labels, of which at least one must lie on the raster."""
+    own_name, table = read_layer(source, role)
+    name = name or own_name
     placements = [(crs, _in_pixels(table, crs, grid, mirror)) for crs, mirror in _readings(table, grid)]
     footprint = shapely.box(0, 0, *grid.size_xy)
     fitting = [(crs, shapes) for crs, shapes in placements if _fits(shapes, footprint)]

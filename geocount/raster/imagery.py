@@ -1,5 +1,6 @@
 """A stack of bands read as colour imagery, with every decision about it taken once."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -42,6 +43,15 @@ class Imagery:
     def read(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
         """Red, green and blue (3, y, x), and which pixels are valid."""
         return self._read_many([(rows, columns)])[0]
+
+    def fingerprint(self) -> str:
+        """Changes with its files, how they are read, and a sample of pixels, which is all that a URL offers."""
+        digest = hashlib.sha256(
+            repr((self.stack.stamp, self.grid.shape_yx, self.rgb_bands, self.validity, self.levels)).encode()
+        )
+        for rgb, valid in self._read_many(_sample_windows(self.grid.shape_yx)):
+            digest.update(rgb.tobytes() + valid.tobytes())
+        return digest.hexdigest()
 
     def _read_many(self, windows: list[Slices]) -> list[tuple[np.ndarray, np.ndarray]]:
         halo = HALO_PX if self.validity.fills else 0

@@ -63,6 +63,15 @@ class Stack:
         """For each window, the values (band, y, x) of bands numbered from 0, and the stored mask if there is one."""
         raise NotImplementedError
 
+    @property
+    def stamp(self) -> tuple[tuple[int, int], ...]:
+        """The size and time of each of its files when it was opened."""
+        return ()
+
+    def is_unchanged(self) -> bool:
+        """Whether this process finds the files that were opened, perhaps on another machine."""
+        return True
+
 
 @contextmanager
 def open_dataset(path: str) -> Iterator[rasterio.DatasetReader]:
@@ -80,6 +89,12 @@ def open_dataset(path: str) -> Iterator[rasterio.DatasetReader]:
 def _file_bands(dataset: rasterio.DatasetReader) -> tuple[Band, ...]:
     columns = zip(dataset.descriptions, dataset.colorinterp, dataset.scales, dataset.offsets, strict=True)
     return tuple(Band(description or "", colour.name, scale, offset) for description, colour, scale, offset in columns)
+
+
+def _stamps(dataset: rasterio.DatasetReader) -> tuple[tuple[int, int], ...]:
+    """QGIS writes statistics and overviews beside a raster, which change no pixel."""
+    files = [Path(name) for name in dataset.files if not name.endswith((".aux.xml", ".ovr"))]
+    return tuple((file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file())
 
 
 def is_turned(dataset: rasterio.DatasetReader) -> bool:
@@ -101,6 +116,7 @@ def _crs(dataset: rasterio.DatasetReader) -> pyproj.CRS | None:
 class FileStack(Stack):
     path: str
     copy: TemporaryFolder | None
+    file_stamps: tuple[tuple[int, int], ...]
 
     @classmethod
     def open(cls, source: str | Path) -> "FileStack":
@@ -131,7 +147,18 @@ class FileStack(Stack):
                 in_strips=dataset.block_shapes[0][1] == dataset.width and not copy,
                 path=str(copy.path / "copy.tif") if copy else path,
                 copy=copy,
+                file_stamps=_stamps(dataset),
             )
+
+    @property
+    def stamp(self) -> tuple[tuple[int, int], ...]:
+        return self.file_stamps
+
+    def is_unchanged(self) -> bool:
+        """Times differ between copies of one file, so only sizes are compared."""
+        with open_dataset(self.path) as dataset:
+            sizes = [[size for size, _ in stamps[:1]] for stamps in (_stamps(dataset), self.file_stamps)]
+            return dataset.shape == self.grid.shape_yx and (self.copy is not None or sizes[0] == sizes[1])
 
     def read(self, bands: Sequence[int], windows: Sequence[Slices]) -> list[tuple[np.ndarray, np.ndarray | None]]:
         with open_dataset(self.path) as dataset:
@@ -175,6 +202,13 @@ class BandFiles(Stack):
             in_strips=first.in_strips,
             files=tuple(files),
         )
+
+    @property
+    def stamp(self) -> tuple[tuple[int, int], ...]:
+        return tuple(stamp for file in self.files for stamp in file.stamp)
+
+    def is_unchanged(self) -> bool:
+        return all(file.is_unchanged() for file in self.files)
 
     def read(self, bands: Sequence[int], windows: Sequence[Slices]) -> list[tuple[np.ndarray, np.ndarray | None]]:
         per_file = [self.files[band].read(range(len(self.files[band].bands)), windows) for band in bands]

@@ -28,7 +28,9 @@ class SamplePool:
             return [indices]
         parts: dict[int, list[int]] = {}
         for key in self._keys(indices, pass_index):
-            parts.setdefault(self.network.block_px(self._question(key).exemplar_sizes_wh.max()), []).append(key[0])
+            parts.setdefault(self.network.config.block_px(self._question(key).exemplar_sizes_wh.max()), []).append(
+                key[0]
+            )
         return list(parts.values())
 
     def predict(self, indices: list[int], pass_index: int = 0) -> tuple[Tensor, Tensor, Tensor]:

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from geocount.errors import RecipeError
+from geocount.errors import RecipeError, problems_in
 
 AnyCase = BeforeValidator(lambda value: str(value).lower())
 
@@ -105,11 +105,7 @@ def parse_recipe(fields: dict[str, Any], origin: str = "The recipe") -> Recipe:
     try:
         return Recipe.model_validate(fields)
     except ValidationError as error:
-        problems = [
-            ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")]))
-            for problem in error.errors()
-        ]
-        raise RecipeError(f"{origin} is not a valid recipe. {'; '.join(problems)}.") from error
+        raise RecipeError(f"{origin} is not a valid recipe. {problems_in(error)}.") from error
 
 
 def read_recipe(path: Path) -> Recipe:

@@ -1,8 +1,11 @@
-"""Charts of how well a model counts."""
+"""Charts of counts and their errors."""
 
+import math
 from pathlib import Path
 
 import pandas as pd
+from matplotlib import pyplot
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 
@@ -31,3 +34,28 @@ def save_scatter(counts: pd.DataFrame, title: str, path: Path) -> None:
     axes.set_title(title, parse_math=False)
     axes.legend()
     figure.savefig(path, dpi=110)
+
+
+def counts_over_time(table: pd.DataFrame, figure: Figure | None = None) -> Figure:
+    """A panel per site: a thin line for each plot, and their median."""
+    sites = list(table.groupby("site", sort=False))
+    columns = max(1, math.ceil(math.sqrt(len(sites))))
+    rows = max(1, math.ceil(len(sites) / columns))
+    figure = figure or pyplot.figure()
+    figure.set(layout_engine="constrained", size_inches=(2 + 4 * columns, 0.8 + 3 * rows))
+    for number, (site, own) in enumerate(sites, start=1):
+        axes, counts = (
+            figure.add_subplot(rows, columns, number),
+            own.pivot(index="date", columns="plot", values="count"),
+        )
+        # A sample of a large trial shows its spread as well.
+        axes.plot(counts.iloc[:, :: 1 + counts.shape[1] // 300], ".-", color="tab:green", alpha=0.35, linewidth=0.8)
+        axes.plot(counts.median(axis=1), "o-", color="black")
+        axes.set_title(str(site), parse_math=False)
+        axes.set(ylabel="Plants per plot", ylim=(0, None))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    return figure
+
+
+def save_counts_over_time(table: pd.DataFrame, path: Path) -> None:
+    counts_over_time(table, Figure()).savefig(path, dpi=110)

@@ -121,7 +121,7 @@ class Fitter:
         return network
 
     def _calibrate(self, network: Network, held_out: int | None) -> None:
-        """Crops are smaller and softer than tiles, and the last steps leave some bias. Remove it, on the taught blocks."""
+        """Crops are smaller and softer than tiles, and the last steps leave some bias. The taught blocks show it."""
         clicked = counted = 0.0
         for index, (ground, block_map) in enumerate(zip(self.grounds, self.block_maps, strict=True)):
             taught = (block_map >= 0) & (ground.folds_of(block_map) != held_out)

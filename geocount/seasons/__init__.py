@@ -1,0 +1,1 @@
+"""Counting every flight of a season into one table."""
