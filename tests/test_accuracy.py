@@ -83,5 +83,5 @@ def test_lwdnet_takes_its_scale_from_exemplars_before_the_ground(wheat, clean):
 
 def test_the_bundled_weights_fit_in_30_megabytes():
     sizes = [path.stat().st_size for path in bundled_folder("models").glob("*/weights.safetensors")]
-    assert len(sizes) == 2
+    assert len(sizes) == 3
     assert sum(sizes) < 30e6

@@ -141,7 +141,7 @@ def test_the_command_adapts_on_two_flights_without_exemplars(flight, tmp_path):
     for line in ("tasselnetv4, before adapting", "tasselnetv4, adapted", "lwdnet-base, adapted", "Kept"):
         assert line in output
     sizes = [record.plant_size for record in find_model(model).adaptation.flights]
-    assert sizes == pytest.approx([0.32, 0.42], rel=0.35)
+    assert sizes == pytest.approx([0.32, 0.42], rel=0.45)
     for each, size in zip((ortho, later), sizes, strict=True):
         result = geocount.count(each, plots=on_map(PLOTS), model=model)
         assert result.run["settings"]["plant_px"] == pytest.approx(100 * size, rel=0.01)

@@ -60,7 +60,7 @@ def test_evaluate_prints_json():
     report = json.loads(
         in_process("evaluate", shared("data/unseen/citrus"), "--split", "adapt", "--shots", "3", "--json")
     )
-    assert set(report["metrics"]["three-shot"]) == {"mae", "rmse", "wca", "r2", "mpe"}
+    assert set(report["metrics"]["three-shot"]) == {"mae", "rmse", "wca", "r2", "mpe", "f1"}
     assert report["counts"][0]["true"] == 341
 
 

@@ -91,7 +91,8 @@ def season(trial, tmp_path_factory):
     )
     shutil.copy(find_model("lwdnet-base").path, folder / "mine.safetensors")
     (folder / "season.toml").write_text(
-        'model = "mine.safetensors"\nresolution = "1cm"\n[[site]]\nname = "A"\nplots = "p.gpkg"\n[[site.flight]]\nglob = "*.tif"'
+        'model = "mine.safetensors"\nresolution = "1cm"\n'
+        '[[site]]\nname = "A"\nplots = "p.gpkg"\n[[site.flight]]\nglob = "*.tif"'
     )
     expected = geocount.season(folder / "season.toml", out=folder / "local").table["count"]
     assert expected.min() > 50

@@ -30,7 +30,13 @@ def test_a_metre_of_drift_moves_the_plots_and_not_the_counts(tmp_path):
     drifted = rioxarray.open_rasterio(shifted(trial.ortho, tmp_path / "drifted.tif", 0.8, -0.6))
     drifted.rio.reproject("EPSG:32633", resampling=2, nodata=0).rio.to_raster(tmp_path / "later.tif")
     flights = [{"path": trial.ortho, "date": "2026-05-01"}, {"path": tmp_path / "later.tif", "date": "2026-05-02"}]
-    site = {"name": "A", "plots": trial.plots, "exemplars": trial.exemplars, "flight": flights}
+    site = {
+        "name": "A",
+        "plots": trial.plots,
+        "exemplars": trial.exemplars,
+        "exemplars_date": "2026-05-01",
+        "flight": flights,
+    }
     table = geocount.season({"site": [site]}, out=tmp_path / "out").table
 
     np.testing.assert_allclose(table["count"][3:], table["count"][:3], atol=0.2)
@@ -42,7 +48,7 @@ def test_a_metre_of_drift_moves_the_plots_and_not_the_counts(tmp_path):
     assert moved.centroid.distance(drawn.centroid).tolist() == pytest.approx([1] * 3, abs=0.03)
 
     flights[0]["path"] = tmp_path / "gone.tif"
-    flights[1]["exemplars"], site["exemplars_date"] = tmp_path / "own.gpkg", "2026-05-01"
+    flights[1]["exemplars"] = tmp_path / "own.gpkg"
     gpd.read_file(trial.exemplars).translate(0.8, -0.6).to_file(tmp_path / "own.gpkg")
     table = geocount.season({"site": [site]}, out=tmp_path / "out").table
     assert table["flags"].str.contains("offset_unsure").tolist() == [True] * 3

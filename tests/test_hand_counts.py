@@ -86,6 +86,7 @@ def test_tables_as_people_keep_them(count, typed):
         ("plot_id,count,density_m2,coverage\n001,9,1,1\n", None, "geocount's own results"),
         ("plot_id,count\n1,9\n", {"plot_id": ["01", "001", "a", "b", "c"]}, "could be 01 or 001"),
         ("plot,count\n1,9\n", {"entry": [1, 2, 3, 4, 5], "place": [5, 4, 3, 2, 1]}, "--plot-id"),
+        ("plot,count\n1,9\n", {"id": [1, 2, 3, 4, 5], "Plot": [1, 1, 2, 3, 4]}, "1 is repeated"),
         (CLEAN, {"block": [1] * 5}, "names each plot once"),
     ],
 )
@@ -93,6 +94,11 @@ def test_doubtful_tables_are_refused_before_counting(count, monkeypatch, typed, 
     monkeypatch.setattr(Job, "count_block", lambda *_: pytest.fail("a tile ran"))
     with pytest.raises(GeocountError, match=message):
         count(typed, columns)
+
+
+def test_a_column_that_numbers_the_rows_is_not_taken_for_the_plot(count):
+    plots = count("ID,Plot,count\n1,2,19\n2,3,26\n3,4,36\n", {"id": [5, 4, 3, 2, 1], "plot_id": IDS}).plots
+    np.testing.assert_array_equal(plots["hand_count"], [np.nan, 19, 26, 36, np.nan])
 
 
 def test_a_partly_covered_plot_does_not_bend_the_correction(count):

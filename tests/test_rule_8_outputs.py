@@ -18,7 +18,7 @@ from geocount.errors import OutputError, RasterError
 from geocount.result import CountResult
 
 PLOTS = on_map([(0, 0, 120, 96), (120, 0, 240, 96)], plot=["007", "008"])
-FILES = ["density.tif", "plots.csv", "plots.geojson", "run.json"]
+FILES = ["density.tif", "plants.gpkg", "plots.csv", "plots.geojson", "run.json"]
 
 
 def contents(folder):
@@ -72,7 +72,7 @@ def test_overwriting_drops_stale_results_and_keeps_the_users_files(dots, tmp_pat
     geocount.count(dots, model=stand_in(), plots=PLOTS, out=tmp_path / "out")
     (tmp_path / "out/notes.txt").write_text("mine")
     geocount.count(dots, model=stand_in(), out=tmp_path / "out", overwrite=True)
-    assert sorted(contents(tmp_path / "out")) == ["density.tif", "notes.txt", "run.json"]
+    assert sorted(contents(tmp_path / "out")) == ["density.tif", "notes.txt", "plants.gpkg", "run.json"]
 
 
 def test_an_input_is_never_overwritten(dots, tmp_path):

@@ -133,6 +133,7 @@ def test_a_bad_flight_is_reported_and_has_no_rows(folder, bad):
     assert "North 2026-05-08: Cannot read" in outcome.output
     table = pd.read_csv(folder / "out/counts.csv")
     assert len(table) == 6 - 2 * len(bad)
+    assert not (folder / "out/flights/North/2026-05-08/run.json").exists()
     assert "2026-05-08" not in set(table["date"])
     assert json.loads((folder / "out/season.json").read_text())["failed"] == len(bad)
 
@@ -170,6 +171,9 @@ def test_a_folder_in_use_or_of_other_files_is_refused(folder):
         ('.tif"', '.tif"\nhand_counts = "book.csv"', "belong to one"),
         ('glob = "north_*.tif"', 'path = "a.tif"', "no date like"),
         ('glob = "north_*.tif"', 'path = "a.tif"\ndate = "01/05/2026"', "day or the month first"),
+        ('name = "North"', 'name = "North"\nexemplars = "plots.gpkg"', "Give exemplars_date"),
+        ('.tif"', '.tif"\nexemplars = "plots.gpkg"', "Give exemplars_date"),
+        ('"plots.gpkg"', '"https://me:secret@example.invalid/p.gpkg?sig=secret"', "^(?!.*secret).*does not exist"),
         ('name = "North"', 'name = "North"\nresolution = "fine"', "resolution is 'fine'"),
         ("[[site.flight]]", '[[site]]\nname = "north"\n[[site.flight]]', "its own name"),
     ],
@@ -214,7 +218,7 @@ def test_a_flight_list_and_a_stac_catalog_give_the_same_season(folder):
 
 
 def test_sites_share_a_table_whatever_their_names_and_columns(folder):
-    on_map([(0, 0, 240, 192)], ID=[7], date=["sown 1 April"], Variety=[12]).to_crs(4326).to_file(folder / "b.gpkg")
+    on_map([(0, 0, 240, 192)], ID=[7], date=["sown 1 April"], variety=[12]).to_crs(4326).to_file(folder / "b.gpkg")
     second = '[[site]]\nname = "../South"\nplots = "b.gpkg"\n[[site.flight]]\npath = "north_20260501.tif"'
     result = run(folder, SEASON + second)
     assert result.table.iloc[-1][["site", "plot", "date_input", "Variety"]].tolist() == [
@@ -259,3 +263,22 @@ def test_the_worked_example_borrows_its_exemplars_across_pixel_grids(tmp_path):
     assert set(table["evidence"]) == {"unchecked"}
     first, later = (json.loads(path.read_text()) for path in sorted(tmp_path.glob("out/flights/*/*/run.json")))
     assert later["inputs"]["exemplar_boxes_px"] == first["inputs"]["exemplar_boxes_px"]
+
+
+def test_a_field_book_joins_on_its_own_column_and_keeps_codes_apart(folder):
+    boxes = [(x, 0, x + 48, 192) for x in (0, 48, 96)]
+    on_map(boxes, id=[1, 2, 3], Plot=pd.array([None, 1, 2], "Int64")).to_file(folder / "plots.gpkg")
+    (folder / "book.csv").write_text("Plot;Line;Yield\n1;12.1;1,234\n2;12.10;2,345\n")
+    table = run(folder).table
+    assert table["Line"][:3].tolist() == [pd.NA, "12.1", "12.10"]
+    assert table["Yield"][1] == "1,234"
+
+
+def test_only_the_references_plots_are_moved(folder):
+    shutil.copy(folder / "plots.gpkg", folder / "own.gpkg")
+    rows = [
+        f"{date},north_{date.replace('-', '')}.tif,{name}.gpkg,stand-in"
+        for date, name in zip(DATES, ("plots", "plots", "own"), strict=True)
+    ]
+    (folder / "flights.csv").write_text("\n".join(["date,path,plots,model", *rows]))
+    assert [flight.reference is not None for flight in plan.plan_season(folder / "flights.csv")] == [False, True, False]

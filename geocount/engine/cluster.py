@@ -1,6 +1,5 @@
 """Readying the workers of a dask.distributed cluster for a job."""
 
-import logging
 import os
 import pickle
 import tempfile
@@ -17,13 +16,12 @@ from distributed import Client, WorkerPlugin
 from filelock import FileLock, Timeout
 
 from geocount.engine import runners
+from geocount.engine.workers import wait_for_a_worker
 from geocount.errors import ClusterError, RasterError
 from geocount.locations import without_credentials
 from geocount.nets.weights import Model
 from geocount.raster.imagery import Imagery
 from geocount.raster.stacks import ArrayStack
-
-log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 10
 _sending = threading.Lock()
@@ -78,9 +76,7 @@ def claim_one(names: list[str]) -> int:
 
 
 def require_workers_see(client: Any, imagery: Imagery) -> None:
-    if not client.nthreads():
-        log.warning("The cluster has no workers yet. Waiting for one.")
-        client.wait_for_workers(1)
+    wait_for_a_worker()
     if isinstance(imagery.stack, ArrayStack):
         return
     for worker, problem in client.run(_problem_reading, imagery, on_error="return").items():

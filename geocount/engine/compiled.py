@@ -45,7 +45,7 @@ class CompiledNetwork:
     """The exemplars are built in. Tiles run side by side, one per core."""
 
     def __init__(self, network: Network, exemplars: Exemplars | None, bfloat16: bool) -> None:
-        module = _BytesToMaps(network, exemplars).eval()
+        module = _BytesToMaps(network.for_export(), exemplars).eval()
         example = torch.zeros((1, 3, network.config.tile_px, network.config.tile_px), dtype=torch.uint8)
         graph = io.BytesIO()
         # Tracing warns of each Python value that it fixes, and fixing them is the point.

@@ -61,7 +61,7 @@ class Runner:
         # One thread computes, with every core or the whole GPU, while the others read.
         self._computing = threading.Lock()
         self.exemplars = lru_cache(maxsize=32)(self._encode)
-        self._compiled = lru_cache(maxsize=2)(self._compile)
+        self._compiled = lru_cache(maxsize=4)(self._compile)
 
     def repays_compiling(self, tiles: int) -> bool:
         return self.device.type == "cpu" and tiles >= COMPILE_FROM_TILES

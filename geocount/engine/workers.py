@@ -1,5 +1,6 @@
 """Mapping a function over a stream of items on dask's current scheduler, in order and in flat memory."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,8 @@ import dask
 from dask.base import get_scheduler
 from dask.local import get_sync
 from dask.system import CPU_COUNT
+
+log = logging.getLogger(__name__)
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -44,6 +47,12 @@ def thread_count() -> int:
     return max(1, sum(client.nthreads().values())) if client else _local_threads()
 
 
+def wait_for_a_worker() -> None:
+    if (client := active_client()) and not client.nthreads():
+        log.warning("The cluster has no workers yet. Waiting for one.")
+        client.wait_for_workers(1)
+
+
 def map_on_scheduler(
     work: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
 ) -> Generator[Result]:
@@ -52,20 +61,23 @@ def map_on_scheduler(
         yield from map_on_threads(partial(work, shared), items)
         return
     sent = client.compute(dask.delayed(shared, name=f"job-{uuid4().hex}", traverse=False))
-    yield from _in_order(partial(client.submit, work, sent, pure=False), items, TASKS_PER_THREAD * thread_count())
+    yield from _in_order(partial(client.submit, work, sent, pure=False), items, thread_count)
 
 
 def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
     threads = _local_threads()
     with ThreadPoolExecutor(threads) as pool:
-        yield from _in_order(lambda item: pool.submit(work, item), items, TASKS_PER_THREAD * threads)
+        yield from _in_order(lambda item: pool.submit(work, item), items, lambda: threads)
 
 
-def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], window: int) -> Generator[Any]:
+def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], threads: Callable[[], int]) -> Generator[Any]:
     """Only a window of tasks exists at a time, so neither a graph nor finished results grow with the raster."""
     pending: deque[Any] = deque()
+    window = 0
     try:
-        for item in items:
+        for index, item in enumerate(items):
+            # Workers may join while it runs.
+            window = TASKS_PER_THREAD * threads() if index % 16 == 0 else window
             pending.append(submit(item))
             if len(pending) >= window:
                 yield pending.popleft().result()

@@ -94,6 +94,10 @@ class Network(nn.Module):
         """The fastest network that computes the same function."""
         return self
 
+    def for_export(self) -> "Network":
+        """The same again, for a CPU runtime that takes one whole tile at a time."""
+        return self
+
 
 def scale_softplus(layer: nn.Module, gain: float) -> None:
     """A cell's count is far below 1, where a softplus is an exponential."""

@@ -13,6 +13,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from geocount.nets.base import Exemplars, Network, NetworkConfig, scale_softplus
 from geocount.nets.devices import full_precision
+from geocount.nets.winograd import WinogradConv
 
 TRUNK_CHANNELS = 96
 
@@ -90,13 +91,17 @@ class Upsampler(nn.Module):
 
 
 def _upsample_folded(features: Tensor, *weights: Tensor) -> Tensor:
+    return F.conv2d(_reassemble_folded(features, *weights), weights[4], weights[5], padding=1)
+
+
+def _reassemble_folded(features: Tensor, *weights: Tensor) -> Tensor:
     def with_ones(tensor: Tensor) -> Tensor:
         # A constant channel carries a bias exactly through the zero padding that follows it.
         return F.pad(tensor.permute(0, 2, 3, 1), (0, 1), value=1.0).permute(0, 3, 1, 2)
 
     features = with_ones(features)
     kernel_logits = F.conv2d(F.conv2d(features, weights[0], weights[1]), weights[2], weights[3], padding=1)
-    return F.conv2d(with_ones(reassemble(features, kernel_logits)), weights[4], weights[5], padding=1)
+    return with_ones(reassemble(features, kernel_logits))
 
 
 class FoldedUpsampler(nn.Module):
@@ -106,6 +111,19 @@ class FoldedUpsampler(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return _upsample_folded(features, *self.weights)
+
+
+class WinogradHead(nn.Module):
+    """The folded upsampler and the head, whose two convolutions are half of the network's time."""
+
+    def __init__(self, upsampler: FoldedUpsampler, conv: nn.Module, side: int) -> None:
+        super().__init__()
+        self.weights = upsampler.weights
+        self.first = WinogradConv(self.weights[4], self.weights[5], side)
+        self.second = WinogradConv(conv.get_parameter("weight"), conv.get_parameter("bias"), side)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.second(self.first(_reassemble_folded(features, *self.weights)).relu()).relu()
 
 
 class LWDNet(Network):
@@ -144,6 +162,14 @@ class LWDNet(Network):
         for module in list(folded.modules()):
             _fuse_batch_norms(module)
         return folded.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def for_export(self) -> "LWDNet":
+        if not isinstance(self.upsampler, FoldedUpsampler):
+            return self
+        exported = copy.deepcopy(self)
+        exported.upsampler = WinogradHead(self.upsampler, self.head[1], self.config.tile_px // self.config.cell_px)
+        exported.head = nn.Sequential()
+        return exported
 
 
 def _fuse_batch_norms(module: nn.Module) -> None:

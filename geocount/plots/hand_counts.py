@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geocount.errors import LabelError
-from geocount.plots.identifiers import USUAL_ID_COLUMNS, PlotFinder, attributes, naming_column, possible_id_columns
+from geocount.plots.identifiers import USUAL_ID_COLUMNS, PlotFinder, naming_column, possible_id_columns
 from geocount.plots.intervals import FEWEST_HAND_COUNTS
 from geocount.tables import NO_VALUE, Row, column_key, frame_rows, read_table
 
@@ -20,11 +20,9 @@ PLAIN_COLUMNS = ("count", "counts", "plants", "plant_count", "stand_count")
 
 def read_hand_counts(source: HandCounts, plots: gpd.GeoDataFrame, plots_name: str, plot_id: str | None) -> np.ndarray:
     """A count for each plot, and NaN for those that were not counted."""
-    candidates = [str(naming_column(plots, plots_name, plot_id))] if plot_id else possible_id_columns(plots)
-    candidates = [name for name in candidates if not _is_one_of(name, BY_HAND_COLUMNS + PLAIN_COLUMNS)]
-    if not candidates:
-        raise LabelError(f"No column of {plots_name} names each plot once, so hand counts cannot be matched. Add one.")
-    required = [tuple(dict.fromkeys([*candidates, *USUAL_ID_COLUMNS])), BY_HAND_COLUMNS + PLAIN_COLUMNS]
+    plot_id = plot_id and naming_column(plots, plots_name, plot_id)
+    others = [name for name in possible_id_columns(plots) if not _is_one_of(name, BY_HAND_COLUMNS + PLAIN_COLUMNS)]
+    required = [(*USUAL_ID_COLUMNS, *others), BY_HAND_COLUMNS + PLAIN_COLUMNS]
     if isinstance(source, pd.DataFrame):
         name = "the hand counts"
         rows = frame_rows(source, name, required, LabelError)
@@ -36,14 +34,13 @@ def read_hand_counts(source: HandCounts, plots: gpd.GeoDataFrame, plots_name: st
     lines: dict[int, int] = {}
     if rows:
         count_column = _count_column(rows[0])
-        typed_column, own_column = _id_columns(rows[0], candidates, plots_name)
-        finder = PlotFinder(attributes(plots)[own_column], f"the column {own_column} of {plots_name}")
+        finder = PlotFinder(rows[0], plots, plots_name, plot_id, others)
     for row in rows:
         if row.text(count_column).lower() in NO_VALUE:
             continue
-        position, count = finder.position(row, typed_column), row.number(count_column)
+        position, count = finder.position(row), row.number(count_column)
         if position in lines:
-            raise row.error(f"the plot '{row.text(typed_column)}' is in row {lines[position]} too. Keep one count")
+            raise row.error(f"the plot '{row.text(finder.column)}' is in row {lines[position]} too. Keep one count")
         if count < 0:
             raise row.error(f"{count_column} is {count:g}. Give 0 or more, or leave it empty")
         counts[position], lines[position] = count, row.line
@@ -67,17 +64,3 @@ def _count_column(row: Row) -> str:
     if len(found) > 1:
         raise LabelError(f"{row.table.name} has the columns {' and '.join(found)}. Keep only the hand counts.")
     return found[0]
-
-
-def _id_columns(row: Row, candidates: list[str], plots_name: str) -> tuple[str, str]:
-    """The table's column of IDs, and the plots' column that it refers to."""
-    if shared := [name for name in candidates if row.has(name)]:
-        return shared[0], shared[0]
-    likely = [name for name in candidates if _is_one_of(name, USUAL_ID_COLUMNS)] or candidates
-    typed = next(name for name in USUAL_ID_COLUMNS if row.has(name))
-    if len(likely) > 1:
-        raise LabelError(
-            f"The column {typed} of {row.table.name} could refer to {' or '.join(likely[:4])} in {plots_name}. "
-            "Say which with --plot-id."
-        )
-    return typed, likely[0]

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 
 import geopandas as gpd
 import pandas as pd
@@ -11,7 +10,9 @@ from geocount.errors import VectorError
 from geocount.plots.vectors import Features
 from geocount.tables import Row, column_key
 
-USUAL_ID_COLUMNS = ("plot_id", "plot", "plot_no", "plot_number", "plot_name", "id", "name")
+PLOT_COLUMNS = ("plot_id", "plot", "plot_no", "plot_number", "plot_name")
+# These often only number the rows, so they come last.
+USUAL_ID_COLUMNS = (*PLOT_COLUMNS, "id", "name")
 
 
 def attributes(plots: gpd.GeoDataFrame) -> pd.DataFrame:
@@ -61,23 +62,47 @@ def _loosely(identifier: str) -> str:
 
 
 class PlotFinder:
-    def __init__(self, identifiers: Iterable[object], description: str) -> None:
-        self._exact = {str(identifier): position for position, identifier in enumerate(identifiers)}
-        self._loose, self._description = defaultdict(list), description
+    """Pairs a table's column of IDs with one of the plots'. Columns of one name always belong together."""
+
+    def __init__(
+        self, header: Row, plots: gpd.GeoDataFrame, plots_name: str, plot_id: str | None, others: list[str]
+    ) -> None:
+        """`others` are further columns of the plots that could be IDs."""
+        own = {column_key(str(name)): values for name, values in attributes(plots).items()}
+        typed = [
+            name for name in (*filter(None, [plot_id]), *PLOT_COLUMNS, *others, *USUAL_ID_COLUMNS) if header.has(name)
+        ]
+        shared = [name for name in typed if column_key(name) in own and (name in PLOT_COLUMNS or name == typed[0])]
+        self.column = (shared or typed)[0]
+        usual = [name for name in others if column_key(name) in map(column_key, USUAL_ID_COLUMNS)]
+        plainest = [name for name in PLOT_COLUMNS if column_key(name) in own] or usual or others
+        likely = shared[:1] or ([plot_id] if plot_id else plainest)
+        if len(likely) != 1:
+            raise header.table.error_type(
+                f"The column {self.column} of {header.table.name} could refer to {' or '.join(likely[:4])} in "
+                f"{plots_name}. Say which with --plot-id."
+                if likely
+                else f"No column of {plots_name} names each plot once, to match {header.table.name} by. Add one."
+            )
+        self.identifiers = own[column_key(likely[0])].reset_index(drop=True).dropna().astype(str)
+        self._description = f"the column {likely[0]} of {plots_name}"
+        if (repeated := self.identifiers[self.identifiers.duplicated()]).size:
+            raise VectorError(f"{repeated.iloc[0]} is repeated in {self._description}. Give each plot its own ID.")
+        self._exact, self._loose = dict(zip(self.identifiers, self.identifiers.index, strict=True)), defaultdict(list)
         for identifier in self._exact:
             self._loose[_loosely(identifier)].append(identifier)
 
-    def find(self, row: Row, column: str) -> int | None:
-        typed = row.text(column)
+    def find(self, row: Row) -> int | None:
+        typed = row.text(self.column)
         matches = [typed] if typed in self._exact else self._loose.get(_loosely(typed), [])
         if len(matches) > 1:
             raise row.error(f"the plot '{typed}' could be {' or '.join(matches[:3])}. Write its ID exactly")
         return self._exact[matches[0]] if matches else None
 
-    def position(self, row: Row, column: str) -> int:
-        if (position := self.find(row, column)) is None:
+    def position(self, row: Row) -> int:
+        if (position := self.find(row)) is None:
             raise row.error(
-                f"there is no plot '{row.text(column)}' in {self._description}, which begins "
+                f"there is no plot '{row.text(self.column)}' in {self._description}, which begins "
                 f"{', '.join(list(self._exact)[:3])}. Correct the ID, or name the plots' column with --plot-id"
             )
         return position

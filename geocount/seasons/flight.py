@@ -57,13 +57,11 @@ class FlightRun:
         started, drawn, plots = time.perf_counter(), flight.exemplars, flight.plots
         imagery = as_imagery(flight.ortho, flight.settings.bands)
         is_borrowed = drawn is not None and drawn.date != flight.date
-        boxes = (
-            read_boxes(drawn.path, open_shared(drawn.ortho, drawn.bands) if is_borrowed else imagery) if drawn else []
-        )
+        boxes = read_boxes(drawn.path, open_shared(*drawn.source) if is_borrowed else imagery) if drawn else []
         features = read_plots(plots.table, plots.id_column, imagery.grid, imagery.name, plots.name)
         by_hand = None
         if flight.hand_counts:
-            by_hand = read_hand_counts(flight.hand_counts, plots.table, plots.name, plots.id_column)
+            by_hand = read_hand_counts(flight.hand_counts, plots.table, plots.name, flight.settings.plot_id)
         job = plan_job(imagery, RunnerSpec(flight.model, device, precision), boxes, flight.settings.resolution, None)
         described = {
             "exemplars": drawn and drawn.path,

@@ -52,7 +52,9 @@ def _validated(table: type[Table], fields: dict[str, Any], folder: Path, place: 
 
 def _add_flight_list(season: SeasonFile, path: Path) -> None:
     rows = read_table(path, ["date", PATH_COLUMNS], SeasonError)
-    dates = _column_of_dates(rows, "date") | _column_of_dates(rows, "exemplars_date")
+    dates = (
+        _column_of_dates(rows, "date") | _column_of_dates(rows, "exemplars_date") | _column_of_dates(rows, "reference")
+    )
     sites = {site.name.casefold(): site for site in season.site}
     listed: dict[str, list[FlightTable]] = {}
     for row in rows:
@@ -63,19 +65,21 @@ def _add_flight_list(season: SeasonFile, path: Path) -> None:
         if name.casefold() not in sites:
             sites[name.casefold()] = SiteTable(name=name)
             season.site.append(sites[name.casefold()])
+        site = sites[name.casefold()]
+        site.reference = site.reference or dates.get(("reference", row.line))
+        if dates.get(("reference", row.line), site.reference) != site.reference:
+            raise row.error(f"the site's reference is {site.reference} elsewhere. Give one date")
         fields: dict[str, Any] = {column: row.text(column) for column in FlightTable.model_fields if row.text(column)}
         fields |= {"path": next(row.text(column) for column in PATH_COLUMNS if row.has(column)) or None}
         fields |= {column: dates[column, row.line] for column in ("date", "exemplars_date") if column in fields}
         flight = _validated(FlightTable, fields, path.parent, row.place)
-        sites[name.casefold()].flight.append(flight)
+        site.flight.append(flight)
         listed.setdefault(name.casefold(), []).append(flight)
     for name, flights in listed.items():
         for column in SITE_COLUMNS:
             values = {getattr(flight, column) for flight in flights} - {None}
             if len(values) == 1 and getattr(sites[name], column) is None and getattr(season, column) is None:
                 setattr(sites[name], column, values.pop())
-                for flight in flights:
-                    flight.model_fields_set.discard(column)
 
 
 def _column_of_dates(rows: list[Row], column: str) -> dict[tuple[str, int], datetime.date]:

@@ -6,12 +6,13 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import geopandas as gpd
 
 from geocount.engine.scale import parse_resolution
 from geocount.errors import GeocountError, SeasonError
+from geocount.locations import without_credentials
 from geocount.nets.weights import Model, find_model
 from geocount.plots.fieldbook import join_fieldbook
 from geocount.plots.hand_counts import read_hand_counts
@@ -21,6 +22,11 @@ from geocount.seasons.listing import dated_imagery, read_season_file
 from geocount.seasons.schema import FlightTable, SeasonFile, Settings, SiteTable
 
 Ortho = str | list[str]
+
+
+class Source(NamedTuple):
+    ortho: Ortho
+    bands: str | list[int] | None
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,7 @@ class Drawn:
 
     path: str
     date: datetime.date
-    ortho: Ortho
-    bands: str | list[int] | None
+    source: Source
 
 
 @dataclass(frozen=True)
@@ -51,8 +56,8 @@ class Flight:
     plots: Plots
     exemplars: Drawn | None
     hand_counts: str | None
-    reference: tuple[Ortho, str | list[int] | None] | None
-    """The imagery and bands of the flight that the plots were drawn on, if they are to be moved from it."""
+    reference: Source | None
+    """The flight that the plots were drawn on, if they are to be moved from it."""
 
     @property
     def name(self) -> str:
@@ -81,7 +86,7 @@ def plan_season(source: str | Path | dict[str, Any]) -> list[Flight]:
         except GeocountError as error:
             problems.append(f"Site {site.name}: {error}")
     if problems:
-        raise SeasonError("\n".join(problems))
+        raise SeasonError(without_credentials("\n".join(problems))) from None
     return flights
 
 
@@ -95,64 +100,37 @@ class _Planner:
         self.model, self.plots = cache(find_model), cache(_read_plots)
 
     def flights(self, season: SeasonFile, site: SiteTable) -> list[Flight]:
-        by_date: dict[datetime.date, tuple[Ortho, FlightTable, Settings]] = {}
-        patterns = [table for table in site.flight if not table.path]
-        for table in patterns + [table for table in site.flight if table.path]:
-            found = dated_imagery(table, site.name)
-            if len(found) > 1 and (table.hand_counts or (table.exemplars and not table.exemplars_date)):
-                raise SeasonError(
-                    f"{table.glob or table.stac} has several flights, but hand counts and exemplars belong to one. "
-                    "Give that flight its own table, or give exemplars_date."
-                )
-            for date, ortho in found:
-                # A table for one path refines what a pattern says of the same file.
-                if date in by_date and not (table.path and by_date[date][1] in patterns and by_date[date][0] == ortho):
-                    raise SeasonError(
-                        f"There are two flights on {date}. Keep one, or give the other a site of its own."
-                    )
-                earlier = [by_date[date][1]] if date in by_date else []
-                by_date[date] = ortho, table, _inherited(season, site, *earlier, table)
-        if not by_date:
-            raise SeasonError("It has no flights. Add a [[site.flight]] table.")
+        tables = _by_date(site)
+        settings = {date: _inherited(season, site, table) for date, table in tables.items()}
 
-        def flight_on(date: datetime.date, key: str) -> tuple[Ortho, str | list[int] | None]:
-            if date not in by_date:
+        def imagery_on(date: datetime.date, key: str) -> Source:
+            if date not in tables:
                 raise SeasonError(
-                    f"{key} is {date}, and no flight has that date. Give one of {', '.join(map(str, by_date))}."
+                    f"{key} is {date}, and no flight has that date. Give one of {', '.join(map(str, tables))}."
                 )
-            return by_date[date][0], by_date[date][2].bands
+            return Source(cast(Ortho, tables[date].path), settings[date].bands)
 
-        reference_date = site.reference or min(by_date)
-        reference, flights = flight_on(reference_date, "reference"), []
-        for date, (ortho, table, settings) in sorted(by_date.items()):
-            model, drawn = self.model(settings.model), None
-            # To other models exemplars only give a scale, and that of another date would be wrong.
-            site_date = site.exemplars_date or reference_date
-            if table.exemplars:
-                drawn = table.exemplars, table.exemplars_date or date
-            elif site.exemplars and (model.needs_exemplars or site_date == date):
-                drawn = site.exemplars, site_date
-            elif model.needs_exemplars:
-                raise SeasonError(
-                    f"The model {model.name} needs exemplars on {date}. Give the site or the flight some."
-                )
-            if drawn and not Path(drawn[0].partition("|")[0]).exists():
-                raise SeasonError(f"The exemplars file {drawn[0]} does not exist. Check the path.")
-            if settings.plots is None:
+        reference_date = site.reference or site.exemplars_date or min(tables)
+        reference, flights = imagery_on(reference_date, "reference" if site.reference else "exemplars_date"), []
+        for date, table in tables.items():
+            own, model = settings[date], self.model(settings[date].model)
+            if own.plots is None:
                 raise SeasonError(f"The flight on {date} has no plots. Give the site some.")
-            if settings.resolution:
-                parse_resolution(settings.resolution)
-            plots = self.plots(settings.plots, settings.plot_id, settings.fieldbook, site.name)
+            if own.resolution:
+                parse_resolution(own.resolution)
+            plots = self.plots(own.plots, own.plot_id, own.fieldbook, site.name)
             if table.hand_counts:
-                read_hand_counts(table.hand_counts, plots.table, plots.name, plots.id_column)
-            is_moved = settings.align and date != reference_date and "plots" not in table.model_fields_set
-            exemplars = Drawn(*drawn, *flight_on(drawn[1], "exemplars_date")) if drawn else None
+                read_hand_counts(table.hand_counts, plots.table, plots.name, own.plot_id)
+            drawn = _exemplars_for(date, model, site, tables)
+            exemplars = Drawn(*drawn, imagery_on(drawn[1], "exemplars_date")) if drawn else None
+            is_moved = own.align and date != reference_date and own.plots == settings[reference_date].plots
+            ortho = imagery_on(date, "date").ortho
             flights.append(
                 Flight(
                     site.name,
                     date,
                     ortho,
-                    settings,
+                    own,
                     model,
                     plots,
                     exemplars,
@@ -163,9 +141,62 @@ class _Planner:
         return flights
 
 
+def _by_date(site: SiteTable) -> dict[datetime.date, FlightTable]:
+    """A table per flight, with its path. A table for one path adds to what a pattern says of the same file."""
+    tables: dict[datetime.date, FlightTable] = {}
+    from_pattern: set[datetime.date] = set()
+    for table in sorted(site.flight, key=lambda table: table.path is not None):
+        found = dated_imagery(table, site.name)
+        if len(found) > 1 and table.hand_counts:
+            raise SeasonError(
+                f"{table.glob or table.stac} has several flights, and hand counts belong to one. Give it its own table."
+            )
+        for date, ortho in found:
+            if date not in tables:
+                tables[date] = table.model_copy(update={"path": ortho})
+            elif table.path and date in from_pattern and tables[date].path == ortho:
+                given = {name: getattr(table, name) for name in table.model_fields_set}
+                tables[date] = tables[date].model_copy(
+                    update={"exemplars_date": None} | given if table.exemplars else given
+                )
+            else:
+                raise SeasonError(f"There are two flights on {date}. Keep one, or give the other a site of its own.")
+            from_pattern = from_pattern - {date} if table.path else from_pattern | {date}
+    if not tables:
+        raise SeasonError("It has no flights. Add a [[site.flight]] table.")
+    return dict(sorted(tables.items()))
+
+
+def _exemplars_for(
+    date: datetime.date, model: Model, site: SiteTable, tables: dict[datetime.date, FlightTable]
+) -> tuple[str, datetime.date] | None:
+    """The file, and the date that it was drawn on. That is never guessed: on another date a box may hold only soil."""
+    table = tables[date]
+    path = table.exemplars or site.exemplars
+    if path is None:
+        if model.needs_exemplars:
+            raise SeasonError(f"The model {model.name} needs exemplars on {date}. Give the site or the flight some.")
+        return None
+    if not Path(path.partition("|")[0]).exists():
+        raise SeasonError(f"The exemplars file {path} does not exist. Check the path.")
+    users = [day for day, other in tables.items() if (other.exemplars or site.exemplars) == path]
+    owner = table.exemplars_date if table.exemplars else site.exemplars_date
+    owner = owner or (date if users == [date] and (table.exemplars or len(tables) == 1) else site.reference)
+    if owner is None:
+        raise SeasonError(
+            f"{path} serves several flights. Give exemplars_date, the date of the one that it was drawn on."
+        )
+    if owner != date and not model.needs_exemplars:
+        # To this model exemplars only give a scale, and that of another date would be wrong.
+        return None
+    return path, owner
+
+
 def _read_plots(path: str, plot_id: str | None, fieldbook: str | None, site: str) -> Plots:
     name, table = read_layer(path, "plots")
     column = naming_column(table, name, plot_id)
     if column is None:
         raise SeasonError(f"{name} has no column like plot_id that names each plot once. Name one as plot_id.")
-    return Plots(name, join_fieldbook(table, name, column, Path(fieldbook), site) if fieldbook else table, column)
+    return Plots(
+        name, join_fieldbook(table, name, plot_id and column, Path(fieldbook), site) if fieldbook else table, column
+    )

@@ -5,7 +5,7 @@ import logging
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -18,10 +18,10 @@ from typing import Any
 import pandas as pd
 
 from geocount.engine.runners import COMPILE_FROM_TILES, RunnerSpec
-from geocount.engine.workers import active_client, on_scheduler, thread_count
+from geocount.engine.workers import active_client, on_scheduler, thread_count, wait_for_a_worker
 from geocount.errors import GeocountError
 from geocount.locations import without_credentials
-from geocount.outputs import publish
+from geocount.outputs import RUN_FILE, publish
 from geocount.progress import progress_bar
 from geocount.raster.bands import BandsOption
 from geocount.raster.imagery import Imagery
@@ -35,6 +35,8 @@ from geocount.views.charts import save_counts_over_time
 log = logging.getLogger(__name__)
 
 MOST_FLIGHTS_AT_ONCE = 16
+LARGE_TILES_PER_THREAD = 64
+STOP_SECONDS = 10
 
 
 @dataclass
@@ -91,7 +93,13 @@ def season(
     with on_scheduler(scheduler), folder.claimed():
         _prepare(entries, folder, device, precision)
         _count([entry for entry in entries if entry.status == "to count"], progress)
-        counted = [(entry.flight, entry.run.table()) for entry in entries if entry.run and not entry.error]
+        counted = []
+        for entry in entries:
+            if entry.error:
+                # Its folder is from other inputs, so it must not pass for finished.
+                (folder.outputs(entry.flight.folder) / RUN_FILE).unlink(missing_ok=True)
+            elif entry.run and entry.run.plan.plots:
+                counted.append((entry.flight, entry.run.plan.plots.table, entry.run.table()))
         result = SeasonResult(_listed(entries), long_table(counted))
         _publish(result, folder)
     return result
@@ -133,8 +141,8 @@ def _estimates(entries: list[_Entry]) -> Iterator[float]:
 
 
 def _count(entries: list[_Entry], progress: bool) -> None:
-    """One large flight keeps a cluster busy. Small ones need to run side by side."""
-    stopping, one_large = threading.Event(), threading.Lock()
+    """Two large flights keep a cluster busy, one counting while the other is saved. Small ones run side by side."""
+    stopping, few_large = threading.Event(), threading.Semaphore(2)
     with progress_bar("Counting the season", sum(entry.tiles for entry in entries), progress) as advance:
 
         def advance_or_stop(tiles: int) -> None:
@@ -145,7 +153,7 @@ def _count(entries: list[_Entry], progress: bool) -> None:
         def count(entry: _Entry) -> None:
             def work() -> None:
                 assert entry.run is not None
-                with one_large if entry.tiles >= COMPILE_FROM_TILES else nullcontext():
+                with few_large if entry.tiles >= LARGE_TILES_PER_THREAD * thread_count() else nullcontext():
                     advance_or_stop(0)
                     entry.tiles, entry.status = entry.run.run(advance_or_stop), "counted"
 
@@ -155,14 +163,18 @@ def _count(entries: list[_Entry], progress: bool) -> None:
             for entry in entries:
                 count(entry)
             return
-        pool = ThreadPoolExecutor(min(2 * thread_count(), MOST_FLIGHTS_AT_ONCE))
+        if entries:
+            wait_for_a_worker()
+        pool = ThreadPoolExecutor(MOST_FLIGHTS_AT_ONCE)
+        # The context says which client is current.
+        running = [pool.submit(copy_context().run, count, entry) for entry in entries]
         try:
-            # The context says which client is current.
-            for flight in [pool.submit(copy_context().run, count, entry) for entry in entries]:
-                flight.result()
+            wait(running)
         finally:
             stopping.set()
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
+            # A flight that waits for workers which have gone never reaches its next block.
+            wait([flight for flight in running if not flight.cancelled()], STOP_SECONDS)
 
 
 def _listed(entries: list[_Entry]) -> pd.DataFrame:

@@ -30,21 +30,24 @@ TEMPORAL_STYLE = """<!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
 """
 
 
-def long_table(counted: list[tuple[Flight, pd.DataFrame]]) -> gpd.GeoDataFrame:
-    """A row per flight and plot, with the shapes as they were drawn."""
-    results = list(dict.fromkeys([*LEADING, *MEASURES, *(column for _, table in counted for column in table)]))
-    crs = next((flight.plots.table.crs for flight, _ in counted if flight.plots.table.crs), None)
+def long_table(counted: list[tuple[Flight, gpd.GeoDataFrame, pd.DataFrame]]) -> gpd.GeoDataFrame:
+    """A row per flight and plot, from each flight's plots as they were drawn, and its results."""
+    results = list(dict.fromkeys([*LEADING, *MEASURES, *(column for *_, table in counted for column in table)]))
+    crs = next((plots.crs for _, plots, _ in counted if plots.crs and plots.crs.geodetic_crs), None)
     parts, shapes = [], []
-    for flight, table in counted:
-        own = attributes(flight.plots.table).reset_index(drop=True)
+    spellings: dict[str, str] = {}
+    for flight, plots, table in counted:
+        own = attributes(plots).reset_index(drop=True)
         keys = {
             "site": flight.site,
             "date": pd.Timestamp(flight.date),
             "plot": own.pop(flight.plots.id_column).astype(str),
         }
         own = own.rename(columns=clear_of(own, [*KEYS, *results, "until", "geometry"]))
+        # One site's Rep is another's rep, and GeoPackage cannot hold both.
+        own = own.rename(columns={name: spellings.setdefault(str(name).lower(), str(name)) for name in own})
         parts.append(pd.concat([pd.DataFrame(keys), own.convert_dtypes(), table], axis=1))
-        drawn = flight.plots.table.geometry
+        drawn = plots.geometry
         shapes += list(drawn.to_crs(crs) if drawn.crs and drawn.crs.geodetic_crs else drawn)
     no_rows = pd.DataFrame(columns=KEYS).astype({"date": "datetime64[s]"})
     long = pd.concat(parts, ignore_index=True) if parts else no_rows

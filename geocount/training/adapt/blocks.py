@@ -27,6 +27,7 @@ def spatial_blocks(flights: list[ClickedFlight], folds_per_flight: bool) -> list
     """A fold is a run of neighbouring blocks, so held-out ground is about as new as the rest of the field will be.
 
     Flights of different dates each give a third to every fold, since the final model will have seen them all.
+    Where they share regions, their thirds are much the same ground.
     """
     regions = [(index, region) for index, flight in enumerate(flights) for region in flight.regions]
     most = max(FEWEST_CLICKS_TO_SPLIT, 1.5 * sum(len(flight.clicks_xy) for flight in flights) / BLOCKS)
@@ -41,7 +42,7 @@ def spatial_blocks(flights: list[ClickedFlight], folds_per_flight: bool) -> list
     for group in np.unique(groups):
         own = clicks[groups == group]
         thirds = ((own.cumsum() - own / 2) * FOLDS // max(1, own.sum())).clip(max=FOLDS - 1)
-        folds[groups == group] = (thirds + group) % FOLDS
+        folds[groups == group] = thirds if len(own) >= FOLDS else (thirds + group) % FOLDS
     return [Block(*piece, int(fold)) for piece, fold in zip(pieces, folds, strict=True)]
 
 

@@ -75,7 +75,9 @@ class Candidate:
             learning_rate=self.effort.learning_rate / 2,
             backbone_learning_rate=self.effort.backbone_learning_rate / 2,
         )
-        network = self.fitter.fit(averaged(self.fits), gentler, None, advance)
+        # A quarter of the starting weights keeps some of what it knew of plants that the regions lack.
+        network = averaged([self.fitter.fit(averaged(self.fits), gentler, None, advance)] * 3 + [self.fitter.start])
+        self.fitter.calibrate(network, None)
         network.config = network.config.model_copy(update={"whole_plants": self.score.whole_plants})
         return network
 

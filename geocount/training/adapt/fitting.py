@@ -117,10 +117,10 @@ class Fitter:
             descend(network, optimiser, scaler)
             schedule.step()
             advance(1)
-        self._calibrate(network, held_out)
+        self.calibrate(network, held_out)
         return network
 
-    def _calibrate(self, network: Network, held_out: int | None) -> None:
+    def calibrate(self, network: Network, held_out: int | None) -> None:
         """Crops are smaller and softer than tiles, and the last steps leave some bias. The taught blocks show it."""
         clicked = counted = 0.0
         for index, (ground, block_map) in enumerate(zip(self.grounds, self.block_maps, strict=True)):

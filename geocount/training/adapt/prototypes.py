@@ -12,7 +12,7 @@ from geocount.training.adapt.ground import UNLABELLED
 
 PROTOTYPES = 48
 MOST_SAMPLES = 6000
-USUAL_SHARE = 0.97
+USUAL_SHARE = 0.92
 
 
 @torch.no_grad()

@@ -21,10 +21,14 @@ from geocount.raster.resample import read_picture
 from geocount.training.adapt.regions import ClickedFlight
 
 FEWEST_CLICKS_FOR_A_SIZE = 5
+TRIAL_STEP = 1.3
 # As shares of the usual distance between neighbouring clicks.
-TRIAL_SIZES = 1.5 / 1.3 ** np.arange(11)
+TRIAL_SIZES = 1.5 / TRIAL_STEP ** np.arange(9)
 TRIAL_PICTURES = 12
 TRIAL_PX = 224
+# A picture of only the clicked plant would be found without fault at any size.
+SPACINGS_IN_A_PICTURE = 3
+LEVEL_F1 = 0.05
 
 
 def with_sizes(flights: list[ClickedFlight], device: str, one_size: bool) -> list[ClickedFlight]:
@@ -61,9 +65,9 @@ def _best_boxes(flight: ClickedFlight, device: str) -> list[Box]:
 
     sizes = TRIAL_SIZES[TRIAL_SIZES * spacing_px >= SMALLEST_PLANT_PX] * spacing_px
     scores = np.array([_agreement(flight, _boxes(flight, chosen_xy, size), size, spacing_px, device) for size in sizes])
-    # The model works over a range of sizes, so the middle of that range is steadier than its best.
-    weights = np.exp((scores - scores.max()) / 0.04)
-    return _boxes(flight, chosen_xy, float(np.exp(np.average(np.log(sizes), weights=weights))))
+    # The model works over a range of sizes. Boxes on only a plant's heart work too, but cost far more tiles.
+    working = sizes[scores >= scores.max() - LEVEL_F1]
+    return _boxes(flight, chosen_xy, float(np.sqrt(working[0] * max(working[-1], working[0] / TRIAL_STEP**3))))
 
 
 def _boxes(flight: ClickedFlight, centres_xy: np.ndarray, side_px: float) -> list[Box]:
@@ -77,10 +81,11 @@ def _agreement(flight: ClickedFlight, boxes: list[Box], side_px: float, spacing_
     config, runner = spec.model.info.config, spec.runner()
     assert isinstance(config, TasselNetConfig)
     zoom_xy = flight.imagery.grid.squaring_xy * config.plant_px / side_px
-    half = TRIAL_PX / zoom_xy / 2
-    centres = np.random.default_rng(0).permutation(flight.clicks_xy)[:TRIAL_PICTURES]
+    picture_px = TRIAL_PX * int(np.clip(np.ceil(SPACINGS_IN_A_PICTURE * spacing_px * zoom_xy.mean() / TRIAL_PX), 1, 2))
+    half = picture_px / zoom_xy / 2
+    centres = np.random.default_rng(0).permutation(flight.clicks_xy)[: TRIAL_PICTURES * TRIAL_PX // picture_px]
     windows = np.hstack([centres - half, centres + half])
-    pictures = [read_picture(flight.imagery, window, (TRIAL_PX,) * 2, NODATA_COLOUR)[0] for window in windows]
+    pictures = [read_picture(flight.imagery, window, (picture_px,) * 2, NODATA_COLOUR)[0] for window in windows]
     maps = runner.run(pictures, cut_exemplars(boxes, flight.imagery, zoom_xy, config), runner.default_batch_size, False)
 
     matched = listed = 0
