@@ -33,19 +33,18 @@ def field(folder):
 
 
 def write_mosaic(path, unit, side, layout, nodata_share=0.0):
-    """A square that repeats `unit`. Nodata is the four corners around a turned field, as a flight leaves them."""
+    """A square that repeats `unit`. Nodata is the two corners beside a field that runs diagonally."""
     alpha = layout != "jpeg"
     profile = {"width": side, "height": side, "count": 3 + alpha, "dtype": "uint8", "photometric": "rgb"}
     profile |= {"alpha": "yes"} if alpha else {}
     profile |= {"crs": trial.CRS, "transform": trial.TRANSFORM, "bigtiff": "if_safer", "num_threads": "all_cpus"}
     wide = np.tile(unit, -(-side // unit.shape[2]))[:, :, :side]
-    from_edge = np.minimum(np.arange(side), np.arange(side)[::-1])
     with rasterio.open(path, "w", **profile | LAYOUTS[layout]) as file:
         for top in range(0, side, ROWS_AT_ONCE):
             rows = np.arange(top, min(side, top + ROWS_AT_ONCE))
             pixels = wide[:, rows % unit.shape[1]]
             if alpha:
-                valid = from_edge >= side * np.sqrt(nodata_share / 2) - from_edge[rows, None]
+                valid = np.abs(np.arange(side) - rows[:, None]) < side * (1 - np.sqrt(nodata_share))
                 pixels = np.vstack([pixels, np.full_like(pixels[:1], 255)]) * valid
             file.write(pixels, window=Window(0, top, side, len(rows)))
     return path
