@@ -15,6 +15,7 @@ from geocount.plots.identifiers import attributes
 from geocount.plots.table import clear_of
 from geocount.seasons.plan import Flight
 from geocount.tables import write_table
+from geocount.views.styles import season_style
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -104,3 +105,6 @@ class SeasonResult:
         # GeoPackage keeps fid for its own key, which plots would repeat on every date.
         layer = layer.rename(columns=clear_of(layer, ["fid", "geom"]))
         pyogrio.write_dataframe(layer, path, layer="plots", VERSION="1.2")
+
+    def write_style(self, path: Path) -> None:
+        path.write_text(season_style(self.table["count"]))

@@ -14,6 +14,11 @@ PLOT_ALPHA = 150
 SMALLEST_LABELLED_MM = 9
 # A graduated renderer leaves nulls off the map, so they get a class below every real count.
 NO_COUNT = -1
+_COUNT_CLASS = f'coalesce("count", {NO_COUNT})'
+# The count of half a plot must not pass for a thin stand.
+_COUNT_LABEL = (
+    """if("count" IS NULL, 'no count', format_number("count", 0)), if("flags" LIKE '%partly_covered%', ' (part)', '')"""
+)
 _POINTS, _POLYGONS = 0, 2
 
 
@@ -40,13 +45,17 @@ def density_style(top: float) -> str:
 
 def plots_style(counts: pd.Series, name_column: str | None) -> str:
     """Plots coloured by `count`, and labelled with it and their names. Those without a count are hatched."""
-    return _document(*_plot_nodes(counts, name_column), labelsEnabled=1)
+    name = [] if name_column is None else ['"' + name_column.replace('"', '""') + '"']
+    return _plot_document(_graduated(counts, _COUNT_CLASS), _labels([*name, _COUNT_LABEL]))
 
 
 def season_style(counts: pd.Series) -> str:
     """The same, with one set of classes for all dates. Each row shows from its date until the site's next flight."""
     temporal = _node("temporal", enabled=1, mode=2, startField="date", endField="until", limitMode=0)
-    return _document(*_plot_nodes(counts, "plot"), temporal, labelsEnabled=1)
+    # QGIS would stack every date that touches a long frame, and all of them while the controller is off.
+    shown = 'if(@map_start_time IS NULL, "date" = maximum("date", "site"), to_date("date") <= to_date(@map_start_time))'
+    labels = _labels(['"plot"', _COUNT_LABEL, """format_date("date", 'd MMM')"""])
+    return _plot_document(_graduated(counts, f"if({shown}, {_COUNT_CLASS}, NULL)"), labels, temporal)
 
 
 def plants_style() -> str:
@@ -66,7 +75,11 @@ def plants_style() -> str:
     return _document(_node("renderer-v2", _node("symbols", dot), type="singleSymbol"), _geometry_type(_POINTS))
 
 
-def _plot_nodes(counts: pd.Series, name_column: str | None) -> list[Element]:
+def _plot_document(*children: Element) -> str:
+    return _document(*children, _geometry_type(_POLYGONS), labelsEnabled=1)
+
+
+def _graduated(counts: pd.Series, expression: str) -> Element:
     classes = [
         (low, high, f"{low:,} – {high:,}", {"color": f"#{PLOT_ALPHA:02x}{colour[1:]}", "outline_color": colour})
         for low, high, colour in _classes(counts)
@@ -77,8 +90,7 @@ def _plot_nodes(counts: pd.Series, name_column: str | None) -> list[Element]:
     for index, (low, high, label, fill) in enumerate(classes):
         ranges.append(_node("range", lower=low, upper=high, label=label, symbol=index, render="true"))
         symbols.append(_symbol(index, "fill", "SimpleFill", outline_width=0.2, **fill))
-    renderer = _node("renderer-v2", ranges, symbols, type="graduatedSymbol", attr=f'coalesce("count", {NO_COUNT})')
-    return [renderer, _labels(name_column), _geometry_type(_POLYGONS)]
+    return _node("renderer-v2", ranges, symbols, type="graduatedSymbol", attr=expression)
 
 
 def _classes(counts: pd.Series) -> list[tuple[int, int, str]]:
@@ -93,15 +105,13 @@ def _classes(counts: pd.Series) -> list[tuple[int, int, str]]:
     return [(lower, upper, PLOT_RAMP[stop]) for (lower, upper), stop in zip(pairwise(edges), stops, strict=True)]
 
 
-def _labels(name_column: str | None) -> Element:
-    name = "" if name_column is None else '"' + name_column.replace('"', '""') + "\", '\\n', "
-    count = """if("count" IS NULL, 'no count', format_number("count", 0))"""
-    # The count of half a plot must not pass for a thin stand.
-    partial = """if("flags" LIKE '%partly_covered%', ' (part)', '')"""
+def _labels(lines: list[str]) -> Element:
+    """Only plots that are large enough on the screen are labelled."""
+    text = ", '\\n', ".join(lines)
     halo = _node("text-buffer", bufferDraw=1, bufferSize=0.7, bufferSizeUnits="MM", bufferColor="255,255,255,255")
     settings = _node(
         "settings",
-        _node("text-style", halo, fieldName=f"concat({name}{count}, {partial})", isExpression=1, fontSize=8),
+        _node("text-style", halo, fieldName=f"concat({text})", isExpression=1, fontSize=8),
         _node("text-format", multilineAlign=1),
         _node("placement", placement=1, centroidInside=1),
         _node("rendering", drawLabels=1, minFeatureSize=SMALLEST_LABELLED_MM, obstacle=0),
