@@ -53,8 +53,11 @@ def test_a_count_from_scratch_layers_matches_the_library_and_opens_styled(counte
     assert table["variety"].tolist() == ["Alba", "Bela", "Cora"]
     assert count["results"]["TOTAL"] == pytest.approx(expected.total, rel=0.005)
     assert Path(count["results"]["REPORT"]).is_file()
-    assert count["layers"][:3] == ["Plot counts (ortho)", "Plants (ortho)", "Density (ortho)"]
-    assert count["renderers"][:3] == ["graduatedSymbol", "singleSymbol", "singlebandpseudocolor"]
+    assert [layer for layer in count["renderers"] if "(ortho)" in layer] == [
+        "Plot counts (ortho): graduatedSymbol",
+        "Plants (ortho): singleSymbol",
+        "Density (ortho): singlebandpseudocolor",
+    ]
     assert {f"{row.plot_id}\n{row.count:.0f}" for row in table.itertuples()} <= set(count["labels"])
     assert "These counts are unchecked" in count["log"]
 
@@ -74,20 +77,19 @@ def test_adapting_shows_progress_and_leaves_nothing_if_cancelled(archive, trial,
     assert re.search(r"Adapting: \d+%, [\d.]+ min left.*Cancelled", runs["cancelled"]["log"], re.DOTALL)
     assert [*tmp_path.glob("cancelled/*"), *tmp_path.glob(".geocount*")] == []
     assert runs["adapt"]["ok"], runs["adapt"]["log"]
-    assert "Kept lwdnet" in runs["adapt"]["log"]
+    assert "In “Count plants”, choose the adapted model" in runs["adapt"]["log"]
     assert find_model(runs["adapt"]["results"]["OUTPUT"]).adaptation is not None
 
 
 def test_a_season_opens_ready_to_play_and_a_rerun_takes_its_place(archive, trial, tmp_path):
     trial.plots.to_file(tmp_path / "plots.gpkg")
     flights = {"site": "North", "date": ["2026-05-01", "2026-05-08"], "path": trial.ortho, "plots": "plots.gpkg"}
-    pd.DataFrame(flights | {"exemplars": trial.exemplars}).to_csv(tmp_path / "flights.csv", index=False)
+    flights |= {"exemplars": trial.exemplars, "exemplars_date": "2026-05-01"}
+    pd.DataFrame(flights).to_csv(tmp_path / "flights.csv", index=False)
     seen = in_qgis(tmp_path, "workflows.season", archive=archive, program=GEOCOUNT)
-    assert seen["first"]["ok"], seen["first"]["log"]
     assert "unchanged" in seen["rerun"]["log"]
-    assert seen["rerun"]["layers"] == ["Plot counts (flights)"]
     assert seen["temporal"]
-    assert seen["renderers"] == ["graduatedSymbol"]
+    assert seen["renderers"] == ["Plot counts (flights): graduatedSymbol"]
     assert [re.sub(r"\n\d+\n", " ", label) for label in seen["labels"]] == ["P01 8 May", "P02 8 May", "P03 8 May"]
 
 

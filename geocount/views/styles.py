@@ -10,7 +10,7 @@ import pandas as pd
 DENSITY_RAMP = ("#0d0887", "#7e03a8", "#cc4778", "#f89540", "#f0f921")
 PLOT_RAMP = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 DENSITY_ALPHAS = (0, 130, 180, 210, 230)
-PLOT_ALPHA = 150
+PLOT_ALPHA = 105
 SMALLEST_LABELLED_MM = 9
 # A graduated renderer leaves nulls off the map, so they get a class below every real count.
 NO_COUNT = -1
@@ -89,7 +89,7 @@ def _graduated(counts: pd.Series, expression: str) -> Element:
     ranges, symbols = _node("ranges"), _node("symbols")
     for index, (low, high, label, fill) in enumerate(classes):
         ranges.append(_node("range", lower=low, upper=high, label=label, symbol=index, render="true"))
-        symbols.append(_symbol(index, "fill", "SimpleFill", outline_width=0.2, **fill))
+        symbols.append(_symbol(index, "fill", "SimpleFill", outline_width=0.3, **fill))
     return _node("renderer-v2", ranges, symbols, type="graduatedSymbol", attr=expression)
 
 
@@ -106,14 +106,14 @@ def _classes(counts: pd.Series) -> list[tuple[int, int, str]]:
 
 
 def _labels(lines: list[str]) -> Element:
-    """Only plots that are large enough on the screen are labelled."""
+    """Only plots that are large enough on the screen are labelled. They displace other layers' labels, such as IDs."""
     text = ", '\\n', ".join(lines)
     halo = _node("text-buffer", bufferDraw=1, bufferSize=0.7, bufferSizeUnits="MM", bufferColor="255,255,255,255")
     settings = _node(
         "settings",
         _node("text-style", halo, fieldName=f"concat({text})", isExpression=1, fontSize=8),
         _node("text-format", multilineAlign=1),
-        _node("placement", placement=1, centroidInside=1),
+        _node("placement", placement=1, centroidInside=1, priority=10),
         _node("rendering", drawLabels=1, minFeatureSize=SMALLEST_LABELLED_MM, obstacle=0),
     )
     return _node("labeling", settings, type="simple")

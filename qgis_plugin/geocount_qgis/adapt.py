@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from qgis.core import QgsProcessingParameterFileDestination
 
 from . import parameters as ask
@@ -13,6 +15,7 @@ MODELS = {"": "Try both, and keep the better", "tasselnetv4": "tasselnetv4", "lw
 class Adapt(Tool):
     command = "adapt"
     title = "Adapt a model to your field"
+    wording: ClassVar = {"Count with --model": "In “Count plants”, choose the adapted model"}
     help_text = (
         "Fits a model to about 300 clicked plants, and measures its error on clicks that it did not see.\n"
         "Draw three or four regions that differ in vigour, soil and weeds; selected plots will do. "

@@ -23,7 +23,8 @@ class Season(Tool):
     positional = "SEASON"
     help_text = (
         "Counts every flight of a season into one table and one layer.\n"
-        "A flight list is a CSV with the columns site, date, path, plots, and exemplars or model. "
+        "A flight list is a CSV with the columns site, date, path, plots, and either model or exemplars and "
+        "exemplars_date. "
         "They name files, so save your layers first. Run it again in the same folder to add flights or to resume.\n"
         "The layer shows each site's last flight. To play the season, open the Temporal Controller, set it to the "
         "full range, and step by one day."

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from qgis.core import (
     QgsMapLayer,
@@ -36,6 +36,8 @@ class Tool(QgsProcessingAlgorithm):
     title: str
     help_text: str
     positional: str | None = "ORTHO"
+    wording: ClassVar[dict[str, str]] = {}
+    """Phrases of the program's, and what to say instead."""
 
     def fields(self) -> list[Parameter]:
         raise NotImplementedError
@@ -79,7 +81,7 @@ class Tool(QgsProcessingAlgorithm):
         """Everything that touches layers happens here, in QGIS's main thread."""
         self._program = program.find_program()
         self._scratch = Path(tempfile.mkdtemp(prefix="geocount-", dir=QgsProcessingUtils.tempFolder()))
-        self._wording = {"add --overwrite": f"tick “{self.parameterDefinition('OVERWRITE').description()}”"}
+        self._wording = dict(self.wording)
         self._input_layers: list[QgsMapLayer] = []
         self._crs = None
         # The raster comes first in every dialog, so its CRS is known before any shapes are saved.
@@ -111,7 +113,8 @@ class Tool(QgsProcessingAlgorithm):
         self, field: Parameter, given: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> str | bool:
         name = field.name()
-        self._wording[_flag(name)] = f"“{field.description()}”"
+        self._wording[_flag(name)] = label = f"“{field.description()}”"
+        self._wording |= {f"add {_flag(name)}": f"tick {label}"} if field.type() == "boolean" else {}
         is_raster = isinstance(field, QgsProcessingParameterRasterLayer)
         if not is_raster and not isinstance(field, QgsProcessingParameterFeatureSource):
             return plain_value(field, given, context)
@@ -119,7 +122,7 @@ class Tool(QgsProcessingAlgorithm):
             return ""
         source = (self.parameterAsRasterLayer if is_raster else self.parameterAsSource)(given, name, context)
         if source is None:
-            raise QgsProcessingException(f"Cannot open the layer for “{field.description()}”. Choose it again.")
+            raise QgsProcessingException(f"Cannot open the layer for {label}. Choose it again.")
         whole = given[name].source if isinstance(given[name], QgsProcessingFeatureSourceDefinition) else given[name]
         self._input_layers.append(self.parameterAsLayer({name: whole}, name, context))
         if is_raster:

@@ -6,15 +6,28 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import qgis.utils
-from qgis.core import QgsApplication, QgsFeature, QgsGeometry, QgsProject, QgsRasterLayer, QgsVectorLayer
-from qgis.gui import QgisInterface, QgsMapCanvas
+from qgis.core import (
+    QgsApplication,
+    QgsFeature,
+    QgsGeometry,
+    QgsLayerTreeModel,
+    QgsProject,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
+from qgis.gui import QgisInterface, QgsLayerTreeView, QgsMapCanvas
 from qgis.PyQt.QtWidgets import QMainWindow, QTextEdit
+
+# A dialog that Python has collected still listens to the layers, and crashes.
+OPEN_DIALOGS = []
 
 
 def install(archive, program):
     qgis.utils.iface = iface = Mock(spec=QgisInterface)
     iface.mainWindow.return_value, iface.mapCanvas.return_value = QMainWindow(), QgsMapCanvas()
-    iface.activeLayer.return_value = iface.browserModel.return_value = iface.layerTreeView.return_value = None
+    iface.activeLayer.return_value = iface.browserModel.return_value = None
+    iface.layerTreeView.return_value = tree = QgsLayerTreeView()
+    tree.setModel(QgsLayerTreeModel(QgsProject.instance().layerTreeRoot(), tree))
     # These take iface when they are imported.
     from processing.core.Processing import Processing
     from processing.core.ProcessingConfig import ProcessingConfig
@@ -58,6 +71,7 @@ def run(tool, cancel_when=None, **values):
     from processing.gui.AlgorithmDialog import AlgorithmDialog
 
     dialog = AlgorithmDialog(QgsApplication.processingRegistry().createAlgorithmById(f"geocount:{tool}"))
+    OPEN_DIALOGS.append(dialog)
     dialog.setParameters(values)
     finished, progress, started = [], [], time.monotonic()
     dialog.algorithmFinished.connect(lambda ok, results: finished.append({"ok": ok, "results": results}))

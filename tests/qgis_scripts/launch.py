@@ -18,6 +18,8 @@ def in_qgis(folder, scenario, environment=None, **arguments):
     script = Path(__file__).with_name("desktop.py")
     headless = {"QT_QPA_PLATFORM": "offscreen", "QGIS_CUSTOM_CONFIG_PATH": str(folder / "profile")}
     headless["XDG_CONFIG_HOME"] = headless["QGIS_CUSTOM_CONFIG_PATH"]
+    # On a busy machine, torch's threads mostly wait for each other.
+    headless["OMP_NUM_THREADS"] = "1"
     done = subprocess.run(
         [CHOSEN or "/usr/bin/python3", "-B", "-Xfaulthandler", script, scenario, json.dumps(arguments, default=str)],
         cwd=folder,

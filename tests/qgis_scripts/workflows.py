@@ -20,7 +20,8 @@ def here(name):
 
 def on_the_map(picture):
     layers = QgsProject.instance().layerTreeRoot().layerOrder()
-    return {"labels": draw(map_of(layers), picture), "renderers": [layer.renderer().type() for layer in layers]}
+    renderers = [f"{layer.name()}: {layer.renderer().type()}" for layer in layers]
+    return {"labels": draw(map_of(layers), picture), "renderers": renderers}
 
 
 def trial(archive, program, ortho, corners, boxes):
@@ -31,7 +32,7 @@ def trial(archive, program, ortho, corners, boxes):
     flight, runs = opened(ortho, "Flight"), {}
     drawn = scratch("Point", "Corners", corners)
     layout = {"RANGES": 1, "ROWS": 3, "ALLEY_SIDES": 0.4, "FIRST_ID": 101, "OUTPUT": here("grid.gpkg")}
-    runs["grid"] = run("grid", ORTHO=flight, CORNERS=drawn, **layout) | on_the_map("grid.png")
+    runs["grid"] = run("grid", ORTHO=flight, CORNERS=drawn, **layout) | on_the_map("grid-map.png")
 
     [plots] = QgsProject.instance().mapLayersByName("Plot grid")
     inputs = {"ORTHO": flight, "EXEMPLARS": scratch("Polygon", "Boxes", boxes), "PLOTS": plots}
@@ -43,16 +44,17 @@ def trial(archive, program, ortho, corners, boxes):
 
 def adapting(archive, program, ortho, clicks, plots, boxes):
     dialogs.install(archive, program)
-    inputs = {"ORTHO": opened(ortho, "Flight"), "REGIONS": opened(plots, "Plots"), "MODEL": 2}
+    inputs = {"ORTHO": opened(ortho, "Flight"), "REGIONS": opened(plots, "Plots"), "MODEL": 1}
     inputs |= {"POINTS": scratch("Point", "Clicks", clicks), "EXEMPLARS": opened(boxes, "Boxes")}
-    runs = {"cancelled": run("adapt", cancel_when=any, EFFORT=5, OUTPUT=here("cancelled/crop.safetensors"), **inputs)}
-    runs["adapt"] = run("adapt", EFFORT=0.02, OUTPUT=here("crop.safetensors"), **inputs)
+    runs = {"cancelled": run("adapt", cancel_when=any, EFFORT=0.1, OUTPUT=here("cancelled/crop.safetensors"), **inputs)}
+    runs["adapt"] = run("adapt", EFFORT=0.01, OUTPUT=here("crop.safetensors"), **inputs)
     return runs
 
 
 def season(archive, program):
     dialogs.install(archive, program)
     runs = {name: run("season", SEASON=here("flights.csv"), OUTPUT=here("season")) for name in ("first", "rerun")}
+    assert runs["first"]["ok"], runs["first"]["log"]
     [layer] = QgsProject.instance().mapLayers().values()
     return runs | on_the_map("season.png") | {"temporal": layer.temporalProperties().isActive()}
 
