@@ -108,10 +108,11 @@ def _classes(counts: pd.Series) -> list[tuple[int, int, str]]:
 def _labels(lines: list[str]) -> Element:
     """Only plots that are large enough on the screen are labelled. They displace other layers' labels, such as IDs."""
     text = ", '\\n', ".join(lines)
+    font = {"fontSize": 9, "fontWeight": 75, "namedStyle": "Bold"}
     halo = _node("text-buffer", bufferDraw=1, bufferSize=0.7, bufferSizeUnits="MM", bufferColor="255,255,255,255")
     settings = _node(
         "settings",
-        _node("text-style", halo, fieldName=f"concat({text})", isExpression=1, fontSize=8),
+        _node("text-style", halo, fieldName=f"concat({text})", isExpression=1, **font),
         _node("text-format", multilineAlign=1),
         _node("placement", placement=1, centroidInside=1, priority=10),
         _node("rendering", drawLabels=1, minFeatureSize=SMALLEST_LABELLED_MM, obstacle=0),

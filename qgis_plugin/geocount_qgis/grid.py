@@ -68,6 +68,7 @@ class Grid(Tool):
             ask.advanced(ask.number("PLOT_LENGTH", "With one corner: plot length (m)")),
             ask.advanced(ask.number("PLOT_WIDTH", "With one corner: plot width (m)")),
             ask.advanced(ask.number("ROTATION", "With one corner: crop rows' bearing (° from north)", least=-360)),
+            ask.bands(),
             ask.overwrite("Replace an earlier grid"),
             QgsProcessingParameterFileDestination("OUTPUT", "Grid file", "GeoPackage (*.gpkg)"),
         ]
