@@ -16,8 +16,9 @@ OFFLINE_FLAGS = [
 ]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright holds the thread's event loop while it is open, so it closes before the next module starts."""
     if CHROMIUM is None:
         pytest.skip("chromium is not on the PATH")
     with (
