@@ -2,8 +2,8 @@
 
 import base64
 import io
-import subprocess
 import sys
+from functools import partial
 
 import geopandas as gpd
 import ipyleaflet
@@ -279,9 +279,11 @@ def test_nothing_is_fetched_from_a_server(dots):
     assert [url[:11] for url in urls] == ["data:image/"] * 3
 
 
-def test_without_the_extra_the_error_says_what_to_install():
-    program = "import sys, geocount; sys.modules['ipyleaflet'] = None; label = geocount.label; print('ok'); label('')"
-    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert run.stdout == "ok\n"
-    assert "GeocountError" in run.stderr
-    assert 'pip install ".[notebook]"' in run.stderr
+def test_without_the_extra_both_calls_say_what_to_install(dots, monkeypatch):
+    result = geocount.count(dots, model=stand_in(), progress=False)
+    monkeypatch.setitem(sys.modules, "ipyleaflet", None)
+    for module in ("widget_libraries", "imagery_map", "sketch_pad", "labelling", "explore"):
+        monkeypatch.delitem(sys.modules, f"geocount.views.{module}", raising=False)
+    for call in (partial(geocount.label, dots), result.explore):
+        with pytest.raises(geocount.GeocountError, match=r'pip install "\.\[notebook\]"'):
+            call()

@@ -18,6 +18,7 @@ from playwright.sync_api import expect
 from support import DOT_PX, REPOSITORY, dotted, lattice, write_raster
 
 from geocount.raster.grid import apply
+from geocount.views.sketch_pad import HINTS
 
 SHAPE_YX = (720, 960)
 ROTATED = Affine(0.008, 0.006, 500_000, 0.006, -0.008, 5_400_000)
@@ -90,7 +91,8 @@ class Notebook:
 
     def click(self, mode, *places):
         self.page.get_by_role("button", name=mode, exact=True).click()
-        for x, y in self.on_screen(places):
+        self.expect_text(HINTS[mode])
+        for x, y in self.on_screen(np.reshape(places, (-1, 2))):
             self.page.mouse.click(x, y)
 
     def zoom_in(self, times):
@@ -137,9 +139,12 @@ def test_labelling(notebook, folder):
     corners = [(900, 60), (900, 660), (60, 660), (60, 60)]
     book.click("Corners", *corners)
     book.expect_text("4 of 4 corners")
+    book.click("Erase", corners[2])
+    book.expect_text("2 of 4 corners")
+    page.get_by_role("button", name="Undo").click()
     book.zoom_in(2)
 
-    page.get_by_role("button", name="Exemplars").click()
+    book.click("Exemplars")
     expect(page.locator(".leaflet-container")).not_to_contain_class("leaflet-grab")
     box = np.array([(399, 303), (417, 321)])
     start, end = book.on_screen(box)
@@ -161,7 +166,7 @@ def test_labelling(notebook, folder):
     book.expect_text("79 plants,")
 
     # Dragging moves the map without adding a plant, and a double click adds only one.
-    page.get_by_role("button", name="Plants", exact=True).click()
+    book.click("Plants")
     page.mouse.dblclick(*book.on_screen(plants[0]))
     before = book.detail.get_attribute("src")
     page.mouse.down()

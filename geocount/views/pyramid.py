@@ -66,4 +66,5 @@ def _overviews(imagery: Imagery) -> list[Imagery]:
         factors = dataset.overviews(1)
     height, width = imagery.grid.shape_yx
     grids = [imagery.grid.resized((-(-height // factor), -(-width // factor))) for factor in factors]
-    return [replace(imagery, stack=_Overview(**vars(imagery.stack) | {"grid": grid})) for grid in grids]
+    overview = _Overview(**vars(imagery.stack))
+    return [replace(imagery, stack=replace(overview, grid=grid)) for grid in grids]

@@ -10,12 +10,12 @@ import shapely
 from geocount.errors import LabelError
 from geocount.raster.imagery import Imagery
 from geocount.views.imagery_map import ImageryMap
-from geocount.views.sketch import Sketch
+from geocount.views.sketch import TRIAL_CORNERS, Sketch
 from geocount.views.widget_libraries import ipyleaflet, ipywidgets
 
 HINTS = {
     "Move": "Drag to move, and scroll to zoom. Then choose what to draw.",
-    "Exemplars": "Drag a tight box around each of about three typical plants. The arrow keys move the map.",
+    "Exemplars": "Drag a tight box around each of about three typical plants. To pan, choose Move.",
     "Regions": "Click around an area in which you will click every plant. Click the first corner again to close it.",
     "Plants": "Click every plant inside the regions once. Drag to move.",
     "Corners": "Click the trial's four outer corners in turn. Go from 1 to 2 across the crop rows.",
@@ -52,7 +52,7 @@ class SketchPad:
             ipyleaflet.Marker(
                 icon=ipyleaflet.DivIcon(html=CORNER_BADGE.format(number), icon_size=[0, 0]), draggable=False
             )
-            for number in range(1, 5)
+            for number in range(1, TRIAL_CORNERS + 1)
         ]
         self._corners = ipyleaflet.LayerGroup()
         self._map.leaflet.add(self._corners)
@@ -64,6 +64,9 @@ class SketchPad:
         self._mode.observe(self._switch_mode, "value")
         self._undo.on_click(self._step_back)
         self._map.leaflet.on_interaction(self._handle_mouse)
+        for badge in self._badges:
+            # A click on a marker's very centre does not reach the map.
+            badge.on_click(self._handle_mouse)
         self._map.on_view(self._draw)
         self._switch_mode()
 
@@ -146,7 +149,7 @@ class SketchPad:
         sketch, features = self.sketch, self._map.features
         self._exemplars.data = features(sketch.exemplars)
         self._regions.data = features([*sketch.regions, *sketch.outline, _path(sketch.outline)])
-        closed = len(sketch.corners) == len(self._badges)
+        closed = len(sketch.corners) == TRIAL_CORNERS
         self._trial.data = features([_path(sketch.corners + sketch.corners[:closed])])
         for badge, xy in zip(self._badges, shapely.get_coordinates(sketch.corners), strict=False):
             badge.location = self._map.to_location(xy)
