@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint check-install install bench train-tasselnetv4 train-lwdnet-wheat train-lwdnet-base
+.PHONY: demo test lint check-install install qgis-plugin bench train-tasselnetv4 train-lwdnet-wheat train-lwdnet-base
 
 demo: install
 	$(BIN)/geocount demo --overwrite
@@ -16,6 +16,9 @@ lint: install
 
 check-install: install
 	$(BIN)/python .ci/check_install.py
+
+qgis-plugin:
+	mkdir -p dist && $(PYTHON) -m zipfile -c dist/geocount-qgis.zip qgis_plugin/geocount_qgis
 
 bench: install .venv-peers/installed
 	$(BIN)/python benchmarks/speed $(PARTS)

@@ -40,6 +40,8 @@ class CountPlan:
     plots_only: bool = False
     flags: tuple[str, ...] = ()
     """For every plot."""
+    warnings: list[str] = field(default_factory=list)
+    """Given already, while the inputs were read."""
     notes: dict[str, Any] = field(default_factory=dict)
     """More for run.json."""
 
@@ -55,7 +57,7 @@ class CountPlan:
             log.warning(warning)
 
         prepared = time.perf_counter()
-        cells, peaks, tiles_run, tiles_reused, runtime = run_job(job, self.wanted, advance, saved)
+        cells, peaks, overview, tiles_run, tiles_reused, runtime = run_job(job, self.wanted, advance, saved)
         counted, table = time.perf_counter(), None
         if self.plots is not None:
             sums = plot_sums(self.plots.in_pixels, job.imagery, cells)
@@ -77,7 +79,7 @@ class CountPlan:
             "model": {"name": model.name, "sha256": model.sha256, "network": model.info.config.network},
             "settings": _settings(job) | {"runtime": runtime, "plot_id": self.plot_id, "plots_only": self.plots_only},
             "tiles": {"in_grid": job.tiling.count, "run": tiles_run, "reused": tiles_reused},
-            "warnings": warnings,
+            "warnings": self.warnings + warnings,
             "versions": _versions(),
             "timings": {
                 "prepare_s": round(prepared - self.started, 3),
@@ -85,7 +87,9 @@ class CountPlan:
                 "plots_s": round(time.perf_counter() - counted, 3),
             },
         }
-        return CountResult(cells.total, table, run | self.notes, job, cells, peaks, self.plots, self.input_paths)
+        return CountResult(
+            cells.total, table, run | self.notes, job, cells, peaks, overview, self.plots, self.input_paths
+        )
 
 
 def _settings(job: Job) -> dict[str, Any]:

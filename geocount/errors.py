@@ -43,7 +43,11 @@ class ClusterError(GeocountError):
 
 
 class SeasonError(GeocountError):
-    """A season's file, flight list or field book is malformed."""
+    """A season's file or flight list is malformed."""
+
+
+class FieldBookError(GeocountError):
+    """A field book is malformed, or does not match the plots."""
 
 
 def problems_in(error: "ValidationError") -> str:

@@ -17,7 +17,8 @@ STAGING_PREFIX = ".geocount-partial-"
 
 
 def output_names(with_plots: bool) -> list[str]:
-    return ["density.tif", "plants.gpkg", *(["plots.geojson", "plots.csv"] if with_plots else []), RUN_FILE]
+    of_plots = ["plots.geojson", "plots.qml", "plots.csv"] * with_plots
+    return ["density.tif", "density.qml", "plants.gpkg", "plants.qml", *of_plots, "report.html", RUN_FILE]
 
 
 def input_paths(*sources: object) -> list[Path]:

@@ -1,7 +1,7 @@
 """What a count returns."""
 
 import json
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,16 +11,21 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import xarray as xr
+from PIL.Image import Image
 
 from geocount.engine.job import Job
 from geocount.outputs import RUN_FILE, check_destination, output_names, publish
-from geocount.plots.identifiers import plot_names
-from geocount.plots.plant_layer import plant_layer, write_plant_layer
-from geocount.plots.vectors import Features
+from geocount.plots.identifiers import attributes, naming_column, plot_names
+from geocount.plots.plant_layer import plant_layer
+from geocount.plots.vectors import Features, write_layer
 from geocount.raster.cells import CellStore, Layer
 from geocount.raster.peaks import Peaks
 from geocount.tables import write_table
-from geocount.views.summary import summary_lines
+from geocount.views.colours import density_top
+from geocount.views.report import write_report
+from geocount.views.scene import Scene
+from geocount.views.styles import density_style, plants_style, plots_style
+from geocount.views.summary import summary_html, summary_lines
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,6 +42,7 @@ class CountResult:
     _job: Job = field(repr=False)
     _cells: CellStore = field(repr=False)
     _peaks: Peaks = field(repr=False)
+    _overview: Image = field(repr=False)
     _plot_features: Features | None = field(repr=False)
     _inputs: list[Path] = field(repr=False)
 
@@ -60,34 +66,50 @@ class CountResult:
         """The same points as x and y in the raster's pixels."""
         return self._peaks.plants_xy
 
+    @cached_property
+    def _scene(self) -> Scene:
+        features = self._plot_features
+        shapes = np.empty(0, object) if features is None else features.in_pixels
+        names = [] if features is None else list(map(str, plot_names(features, self.run["settings"]["plot_id"])))
+        return Scene(self._job, self._cells, self._overview, self.plants_px, self.plots, shapes, names)
+
     def summary(self) -> str:
         """The counts, what they were checked against, and the plots to look at, in a few lines."""
-        names = (
-            None if self._plot_features is None else plot_names(self._plot_features, self.run["settings"]["plot_id"])
-        )
-        return "\n".join(summary_lines(self.run, self.plots, names))
+        return "\n".join(summary_lines(self.run, self.plots, self._scene.names))
+
+    def _repr_html_(self) -> str:
+        return summary_html([*self.summary().splitlines(), *self.run["warnings"]], self._plot_table())
 
     def plot(self, view: str = "density") -> "Figure":
-        """Draw the imagery, and beside it a view: density, or TasselNetV4's detection-like or density-like."""
+        """Draw the imagery, and beside it a view: density, plots, or TasselNetV4's detection-like or density-like."""
         from geocount.views.maps import result_figure
 
-        shapes = None if self._plot_features is None else self._plot_features.in_pixels
-        return result_figure(self._job, self._cells, view, shapes, None if self.plots is None else self.plots["count"])
+        return result_figure(self._scene, view)
+
+    def explore(self) -> Any:
+        """An interactive map for Jupyter: imagery, density, plots and plants."""
+        from geocount.views.explore import explore
+
+        shapes = None if self.plots is None else self._scene.shapes
+        return explore(self._job.imagery, self._cells, self.plants_px, shapes, self.plots)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
-        """Write density.tif, plants.gpkg, plots.geojson, plots.csv and run.json: all of them, or none."""
+        """Write the density, the plants, the plots, their QGIS styles, the report and run.json: all, or none."""
         folder, names = Path(folder).expanduser(), output_names(self.plots is not None)
         check_destination(folder, names, overwrite, self._inputs)
-        writers = {
+        density = self._scene.preview(Layer.PER_AREA)
+        writers: dict[str, Callable[[Path], object]] = {
             "density.tif": self._cells.save_cog,
-            "plants.gpkg": lambda path: write_plant_layer(self.plants, path),
-            "plots.geojson": self._write_plot_layer,
-            "plots.csv": self._write_plot_table,
+            "density.qml": lambda path: path.write_text(density_style(density_top(density))),
+            "plants.gpkg": lambda path: write_layer(self.plants, path, geometry_type="Point"),
+            "plants.qml": lambda path: path.write_text(plants_style()),
+            "plots.geojson": lambda path: write_layer(self._saved_plots(), path),
+            "plots.qml": lambda path: path.write_text(self._plots_style()),
+            "plots.csv": lambda path: write_table(self._plot_table(), path),
+            "report.html": lambda path: write_report(self._scene, density, self.run, self.summary(), path),
             RUN_FILE: lambda path: path.write_text(json.dumps(self.run | {"outputs": names}, indent=2) + "\n"),
         }
-        # Layers without a CRS are written on purpose.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            publish(folder, {name: writers[name] for name in names})
+        publish(folder, {name: writers[name] for name in names})
         return folder
 
     def _saved_plots(self) -> gpd.GeoDataFrame:
@@ -101,12 +123,10 @@ class CountResult:
             **{name: [None if pd.isna(value) else str(value) for value in plots[name]] for name in others}
         )
 
-    def _write_plot_layer(self, path: Path) -> None:
-        plots = self._saved_plots()
-        on_earth = plots.crs is not None and plots.crs.geodetic_crs is not None
-        plots = plots.to_crs("EPSG:4326") if on_earth else plots
-        plots.to_file(path, driver="GeoJSON", index=False, RFC7946=on_earth, COORDINATE_PRECISION=9)
+    def _plot_table(self) -> pd.DataFrame | None:
+        return None if self.plots is None else attributes(self._saved_plots())
 
-    def _write_plot_table(self, path: Path) -> None:
-        plots = self._saved_plots()
-        write_table(pd.DataFrame(plots.drop(columns=plots.active_geometry_name)), path)
+    def _plots_style(self) -> str:
+        assert self._plot_features is not None
+        column = naming_column(self._plot_features.table, self._plot_features.name, self.run["settings"]["plot_id"])
+        return plots_style(pd.Series(self._scene.counts), column)

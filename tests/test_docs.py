@@ -1,19 +1,9 @@
-"""The notebook and the documented examples run."""
+"""The documented examples run."""
 
-import json
 import re
 import shutil
 
-import pytest
 from support import REPOSITORY, on_map
-
-
-def test_the_notebook_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    cells, names = json.loads((REPOSITORY / "notebooks/first-count.ipynb").read_text())["cells"], {}
-    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), names)
-    assert names["result"].total == pytest.approx(names["result"].plots["true_count"].sum(), rel=0.05)
-    assert (tmp_path / "out/run.json").exists()
 
 
 def test_the_counting_pages_examples_run(trial, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from geocount.cli import adapt, count, demo, evaluate, info, season, train
+from geocount.cli import adapt, count, demo, evaluate, grid, info, season, train
 from geocount.errors import GeocountError
 
 app = typer.Typer(
@@ -15,7 +15,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, count.count, adapt.adapt, season.season, info.info, train.train, evaluate.evaluate):
+for command in (
+    demo.demo,
+    grid.grid,
+    count.count,
+    adapt.adapt,
+    season.season,
+    info.info,
+    train.train,
+    evaluate.evaluate,
+):
     app.command()(command)
 
 

@@ -15,9 +15,12 @@ def count(
     plot_id: Annotated[
         str | None, Option(metavar="COLUMN", help="Check that this column names each plot once.")
     ] = None,
+    fieldbook: Annotated[
+        str | None, Option(metavar="FILE", help="A CSV or XLSX to join on plot ID. seeds_sown gives emergence.")
+    ] = None,
     hand_counts: Annotated[
         str | None,
-        Option(metavar="FILE", help="A CSV of plot ID and count for some plots. Corrects bias, gives intervals."),
+        Option(metavar="FILE", help="A table of plot ID and count for some plots. Corrects bias, gives intervals."),
     ] = None,
     model: options.Model = "tasselnetv4",
     resolution: options.Resolution = None,
@@ -34,6 +37,7 @@ def count(
         exemplars=exemplars,
         plots=plots,
         plot_id=plot_id,
+        fieldbook=fieldbook,
         hand_counts=hand_counts,
         model=model,
         resolution=resolution,
@@ -46,4 +50,4 @@ def count(
         overwrite=overwrite,
     )
     print(result.summary())
-    print(f"The results are in {out}.")
+    print(f"The results are in {out}. Look at {out / 'report.html'} first.")

@@ -27,7 +27,7 @@ def demo(
     model = find_model("tasselnetv4")
     # Loaded first, so that a missing backbone leaves no files behind.
     RunnerSpec(model, device).runner()
-    trial = simulate_trial(folder)
+    trial = simulate_trial(folder, overwrite=overwrite)
     result = geocount.count(
         trial.ortho,
         exemplars=trial.exemplars,

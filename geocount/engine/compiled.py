@@ -53,6 +53,8 @@ class CompiledNetwork:
             module(example)  # Caches the resampled position embedding, which ONNX cannot compute.
             torch.onnx.export(module, (example,), graph, dynamo=False, opset_version=18)  # type: ignore[arg-type]
         openvino = _import_openvino()
+        # OpenVINO builds its table of dtypes on first use, and deadlocks if two threads do so at once.
+        openvino.Type.u8.to_dtype()
         core, threads = openvino.Core(), torch.get_num_threads()
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",

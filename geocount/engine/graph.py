@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
+from PIL.Image import Image
 
 from geocount.engine.finishing import HALO_CELLS, finished_blocks
-from geocount.engine.job import Job
+from geocount.engine.job import CountedBlock, Job
 from geocount.engine.saved_blocks import SavedBlocks, pack, unpack
 from geocount.engine.stitching import stitch
 from geocount.engine.tiling import Block
 from geocount.engine.workers import active_client, map_on_scheduler, thread_count
 from geocount.raster.cells import CellBlock, CellStore
+from geocount.raster.overview import Overview
 from geocount.raster.peaks import Peaks
 
 Task = tuple[range, range, np.ndarray]
-CountedBlock = tuple[np.ndarray, int, str]
 
 BLOCK_TILES = 16
 BLOCKS_PER_THREAD = 8
@@ -59,6 +60,7 @@ class Counted(NamedTuple):
     cells: CellStore
     peaks: Peaks
     """In raster pixels."""
+    overview: Image
     tiles_run: int
     tiles_reused: int
     runtime: str
@@ -81,12 +83,13 @@ def run_job(job: Job, wanted: np.ndarray, advance: Callable[[int], None], saved:
     new_store = partial(CellStore, job.cell_grid, float(job.pixels_per_cell_xy.prod()))
     stitched, cells, peaks = new_store(), new_store(), []
     tiles: Counter[bool] = Counter()
-    runtimes = set()
+    runtimes, overview = set(), Overview(job.imagery.grid.size_xy)
 
     def canvases(blocks: Iterable[tuple[Block, bool, CountedBlock]]) -> Iterator[tuple[Block, np.ndarray]]:
-        for block, is_reused, (canvas, count, runtime) in blocks:
+        for block, is_reused, (canvas, count, runtime, picture) in blocks:
             tiles[is_reused] += count
             runtimes.add(runtime)
+            overview.add(picture, job.box_on_raster(block))
             advance(int(wanted[block.slices].sum()))
             yield block, np.require(canvas, requirements="W")
 
@@ -99,7 +102,7 @@ def run_job(job: Job, wanted: np.ndarray, advance: Callable[[int], None], saved:
         stitched.write(stitch(job.tiling, canvases(blocks)))
     cells.write(finished())
     all_peaks = Peaks.join(peaks).scaled(job.pixels_per_cell_xy)
-    return Counted(cells, all_peaks, tiles[False], tiles[True], "; ".join(sorted(runtimes - {""})))
+    return Counted(cells, all_peaks, overview.image, tiles[False], tiles[True], "; ".join(sorted(runtimes - {""})))
 
 
 def _counted_blocks(
@@ -123,9 +126,8 @@ def _counted_blocks(
 
 def _count_block(job: Job, task: Task) -> CountedBlock:
     rows, columns, wanted = task
-    canvas, tiles_run = job.count_block(Block(rows, columns), wanted)
-    return canvas, tiles_run, job.runtime if tiles_run else ""
+    return job.count_block(Block(rows, columns), wanted)
 
 
 def _count_and_pack(job: Job, task: Task) -> bytes:
-    return pack(*_count_block(job, task))
+    return pack(_count_block(job, task))

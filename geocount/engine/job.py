@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from dask.system import CPU_COUNT
@@ -21,9 +22,19 @@ from geocount.nets.weights import BASE_MODEL
 from geocount.plots.boxes import Box
 from geocount.raster.grid import Grid
 from geocount.raster.imagery import Imagery
+from geocount.raster.overview import overview_piece
 from geocount.raster.resample import read_patch
 
 MAX_TILES = 20_000_000
+
+
+class CountedBlock(NamedTuple):
+    canvas: np.ndarray
+    """Weighted sums."""
+    tiles_run: int = 0
+    runtime: str = ""
+    picture: bytes = b""
+    """Its piece of the overview."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +81,12 @@ class Job:
     def box_on_raster(self, block: Block) -> np.ndarray:
         return self.tiling.box_xyxy(block) * np.tile(self.pixels_per_cell_xy, 2)
 
-    def count_block(self, block: Block, wanted: np.ndarray) -> tuple[np.ndarray, int]:
-        """The block's canvas of weighted sums, and how many tiles the network ran on."""
+    def count_block(self, block: Block, wanted: np.ndarray) -> CountedBlock:
         config, (down, across) = self.spec.model.info.config, (self.tiling.y, self.tiling.x)
         left, top, right, bottom = self.tiling.box_xyxy(block)
         canvas = np.zeros((CANVAS_LAYERS, bottom - top, right - left), np.float32)
         if not wanted.any():
-            return canvas, 0
+            return CountedBlock(canvas)
         step_xy = self.pixels_per_cell_xy / config.cell_px
         patch = read_patch(self.imagery, self.box_on_raster(block), step_xy, NODATA_COLOUR)
 
@@ -96,7 +106,8 @@ class Job:
         if tiles:
             for maps, (place, weights) in zip(self.run_network(tiles), places, strict=True):
                 place[: len(maps)] += maps * weights
-        return canvas, len(tiles)
+        picture = overview_piece(patch, self.box_on_raster(block), self.imagery.grid.size_xy)
+        return CountedBlock(canvas, len(tiles), self.runtime if tiles else "", picture)
 
 
 def _cell_means(valid: np.ndarray, cell_px: int) -> np.ndarray | float:

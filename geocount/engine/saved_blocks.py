@@ -9,19 +9,21 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from geocount.engine.job import CountedBlock
 from geocount.engine.tiling import Block, Tiling
 from geocount.errors import OutputError
 
 
-def pack(canvas: np.ndarray, tiles_run: int, runtime: str) -> bytes:
+def pack(block: CountedBlock) -> bytes:
     packed = io.BytesIO()
-    np.savez_compressed(packed, canvas=canvas, tiles_run=tiles_run, runtime=runtime)
+    picture = np.frombuffer(block.picture, np.uint8)
+    np.savez_compressed(packed, canvas=block.canvas, tiles_run=block.tiles_run, runtime=block.runtime, picture=picture)
     return packed.getvalue()
 
 
-def unpack(packed: bytes) -> tuple[np.ndarray, int, str]:
+def unpack(packed: bytes) -> CountedBlock:
     with np.load(io.BytesIO(packed)) as file:
-        return file["canvas"], int(file["tiles_run"]), str(file["runtime"])
+        return CountedBlock(file["canvas"], int(file["tiles_run"]), str(file["runtime"]), file["picture"].tobytes())
 
 
 @dataclass(frozen=True)

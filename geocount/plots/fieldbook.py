@@ -2,68 +2,117 @@
 
 import logging
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import geopandas as gpd
 import pandas as pd
 
-from geocount.errors import SeasonError
-from geocount.plots.identifiers import USUAL_ID_COLUMNS, PlotFinder, possible_id_columns
-from geocount.tables import NO_VALUE, Row, column_key, read_table
+from geocount.errors import FieldBookError
+from geocount.plots.emergence import FROM_FIELDBOOK, SEED_COLUMNS, SOWN_AREA_COLUMNS
+from geocount.plots.identifiers import USUAL_ID_COLUMNS, PlotFinder, attributes, naming_column, possible_id_columns
+from geocount.tables import NO_VALUE, Row, TableSource, column_key, is_one_of, source_rows
 
 log = logging.getLogger(__name__)
 
+MOST_NAMED = 30
+
 
 def join_fieldbook(
-    plots: gpd.GeoDataFrame, plots_name: str, plot_id: str | None, path: Path, site: str
-) -> gpd.GeoDataFrame:
-    """A book of several sites has a column site. A column that the plots have too gains `_fieldbook`."""
+    plots: gpd.GeoDataFrame, plots_name: str, plot_id: str | None, source: TableSource, site: str | None = None
+) -> tuple[gpd.GeoDataFrame, list[str]]:
+    """The plots with the book's columns, and warnings. With `site`, rows of other sites are left out."""
+    plot_id = plot_id and naming_column(plots, plots_name, plot_id)
     others = possible_id_columns(plots)
-    rows = read_table(path, [(*USUAL_ID_COLUMNS, *others)], SeasonError)
-    rows = [row for row in rows if not row.has("site") or row.text("site").casefold() == site.casefold()]
+    name, rows = source_rows(source, "the field book", [(*USUAL_ID_COLUMNS, *others)], FieldBookError)
+    if site is not None:
+        rows = [row for row in rows if not row.has("site") or row.text("site").casefold() == site.casefold()]
     if not rows:
-        raise SeasonError(f"{path} has no rows for {site}. Add them, or correct its column site.")
-    finder, strays = PlotFinder(rows[0], plots, plots_name, plot_id, others), []
-    typed_id = finder.column
-    matched: dict[int, Row] = {}
-    for row in rows:
-        position = finder.find(row)
-        if position is None:
-            strays.append(row.text(typed_id) or f"row {row.line}")
-        elif matched.setdefault(position, row) is not row:
-            raise row.error(f"the plot '{row.text(typed_id)}' is in row {matched[position].line} too. Keep one")
-    if not matched:
-        raise SeasonError(f"No {typed_id} in {path} names a plot of {plots_name}. Name the right column as plot_id.")
-    missing = [name for position, name in finder.identifiers.items() if position not in matched]
-    for names, problem in ((strays, f"are not in {plots_name}"), (missing, "have no row")):
-        if names:
-            log.warning(
-                "%s: %d plots %s: %s", path, len(names), problem, ", ".join(names[:10]) + ", …" * (len(names) > 10)
-            )
+        raise FieldBookError(
+            f"{name} has no rows for {site}. Add them, or correct its column site."
+            if site
+            else f"{name} has no rows under its header. Add one per plot."
+        )
+    finder = PlotFinder(rows[0], plots, plots_name, plot_id, others)
+    matched, strays = _match(rows, finder, plots_name)
+    missing = [identifier for position, identifier in finder.identifiers.items() if position not in matched]
+    warnings = [
+        f"{problem}: {_listed(names)}."
+        for names, problem in (
+            (strays, f"{name} has IDs that {plots_name} lacks"),
+            (missing, f"{name} has no row for the plots"),
+        )
+        if names
+    ]
 
-    taken = {column_key(str(column)) for column in plots}
-    columns = {
-        title + "_fieldbook" * (column_key(title) in taken): _values(list(matched.values()), title)
-        .set_axis(list(matched))
-        .reindex(range(len(plots)))
-        .array
-        for title in rows[0].table.titles
-        if column_key(title) not in ("", "site", column_key(typed_id))
-    }
-    return plots.assign(**columns)
+    taken = {column_key(str(column)) for column in [*attributes(plots), plots.active_geometry_name]}
+    left_out = ("", column_key(finder.column), "site" if site else "")
+    columns = {}
+    for title in rows[0].table.titles:
+        if column_key(title) not in left_out:
+            values = _values(list(matched.values()), title).set_axis(list(matched)).reindex(range(len(plots)))
+            while column_key(title) in taken:
+                title += FROM_FIELDBOOK
+            columns[title] = values.array
+            taken.add(column_key(title))
+    joined = plots.assign(**columns)
+    warnings += _misplaced(joined, finder.identifiers, name)
+    for warning in warnings:
+        log.warning(warning)
+    return joined, warnings
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)
+
+
+def _match(rows: list[Row], finder: PlotFinder, plots_name: str) -> tuple[dict[int, Row], list[str]]:
+    """The row of each plot's position, and the IDs that name no plot."""
+    found, name = defaultdict(list), rows[0].table.name
+    for row in rows:
+        found[finder.find(row)].append(row)
+    strays = [row.text(finder.column) or f"row {row.line}" for row in found.pop(None, [])]
+    repeated = [
+        f"'{same[0].text(finder.column)}' (rows {' and '.join(str(row.line) for row in same[:3])})"
+        for same in found.values()
+        if len(same) > 1
+    ]
+    if repeated:
+        raise FieldBookError(f"{name} repeats the plots {_listed(repeated)}. Keep one row for each.")
+    if not found:
+        raise FieldBookError(
+            f"No {finder.column} in {name} names a plot of {plots_name}: the book begins {_listed(strays[:3])}, and "
+            f"the plots {_listed(finder.identifiers.head(3).tolist())}. Correct the IDs, or name their column with "
+            "--plot-id."
+        )
+    return {position: row for position, (row,) in found.items() if position is not None}, strays
 
 
 def _values(rows: list[Row], column: str) -> pd.Series:
     """Numbers where every cell is one. Codes such as 007, or 12.1 beside 12.10, and doubtful numbers stay text."""
     texts = [row.text(column) for row in rows]
-    filled = [text.lower() not in NO_VALUE for text in texts]
+    filled = {text: row for text, row in zip(texts, rows, strict=True) if text.lower() not in NO_VALUE}
+    is_amount = is_one_of(column, SEED_COLUMNS + SOWN_AREA_COLUMNS)
     numeral = re.compile(r"[+-]?(?!0\d)\d{1,15}([\s.,]\d{3})*([.,]\d+)?")
-    if all(numeral.fullmatch(text) for text, has_value in zip(texts, filled, strict=True) if has_value):
-        with suppress(SeasonError):
-            numbers = {
-                text: row.number(column) for row, text, has_value in zip(rows, texts, filled, strict=True) if has_value
-            }
-            if len(set(numbers.values())) == len(numbers):
+    if is_amount or all(map(numeral.fullmatch, filled)):
+        with suppress(*() if is_amount else [FieldBookError]):
+            numbers = {text: row.amount(column) if is_amount else row.number(column) for text, row in filled.items()}
+            if is_amount or len(set(numbers.values())) == len(numbers):
                 return pd.Series(map(numbers.get, texts), dtype=float).convert_dtypes()
     return pd.Series([text or None for text in texts], dtype="string")
+
+
+def _misplaced(joined: gpd.GeoDataFrame, identifiers: pd.Series, name: str) -> Iterator[str]:
+    """A grid that is numbered the wrong way round matches every ID, and gives each count to another variety."""
+    numeric = joined.select_dtypes("number").reset_index(drop=True).rename(columns=lambda title: column_key(str(title)))
+    for place in ("range", "row"):
+        if {place, typed := column_key(place + FROM_FIELDBOOK)} <= set(numeric):
+            # Either may start from another number than 1.
+            offsets = (numeric[typed] - numeric[place]).dropna()
+            if offsets.nunique() > 1:
+                wrong = identifiers.reindex(offsets.index[offsets != offsets.mode()[0]]).dropna().tolist()
+                yield (
+                    f"{name} puts {len(wrong):,} plots in another {place} than the plot layer does: {_listed(wrong)}. "
+                    "Check the grid's start corner, direction and serpentine."
+                )

@@ -1,34 +1,24 @@
 """Reading a table of plots that someone counted by hand."""
 
-from pathlib import Path
-from typing import TypeAlias
-
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 
 from geocount.errors import LabelError
 from geocount.plots.identifiers import USUAL_ID_COLUMNS, PlotFinder, naming_column, possible_id_columns
 from geocount.plots.intervals import FEWEST_HAND_COUNTS
-from geocount.tables import NO_VALUE, Row, column_key, frame_rows, read_table
+from geocount.tables import NO_VALUE, Row, TableSource, is_one_of, source_rows
 
-HandCounts: TypeAlias = str | Path | pd.DataFrame
 # A copy of plots.csv has geocount's own `count`, so a name that says "by hand" comes first.
 BY_HAND_COLUMNS = ("hand_count", "hand_counts", "manual_count", "true_count")
 PLAIN_COLUMNS = ("count", "counts", "plants", "plant_count", "stand_count")
 
 
-def read_hand_counts(source: HandCounts, plots: gpd.GeoDataFrame, plots_name: str, plot_id: str | None) -> np.ndarray:
+def read_hand_counts(source: TableSource, plots: gpd.GeoDataFrame, plots_name: str, plot_id: str | None) -> np.ndarray:
     """A count for each plot, and NaN for those that were not counted."""
     plot_id = plot_id and naming_column(plots, plots_name, plot_id)
-    others = [name for name in possible_id_columns(plots) if not _is_one_of(name, BY_HAND_COLUMNS + PLAIN_COLUMNS)]
+    others = [name for name in possible_id_columns(plots) if not is_one_of(name, BY_HAND_COLUMNS + PLAIN_COLUMNS)]
     required = [(*USUAL_ID_COLUMNS, *others), BY_HAND_COLUMNS + PLAIN_COLUMNS]
-    if isinstance(source, pd.DataFrame):
-        name = "the hand counts"
-        rows = frame_rows(source, name, required, LabelError)
-    else:
-        name = str(source)
-        rows = read_table(Path(source).expanduser(), required, LabelError)
+    name, rows = source_rows(source, "the hand counts", required, LabelError)
 
     counts = np.full(len(plots), np.nan)
     lines: dict[int, int] = {}
@@ -38,11 +28,9 @@ def read_hand_counts(source: HandCounts, plots: gpd.GeoDataFrame, plots_name: st
     for row in rows:
         if row.text(count_column).lower() in NO_VALUE:
             continue
-        position, count = finder.position(row), row.number(count_column)
+        position, count = finder.position(row), row.amount(count_column)
         if position in lines:
             raise row.error(f"the plot '{row.text(finder.column)}' is in row {lines[position]} too. Keep one count")
-        if count < 0:
-            raise row.error(f"{count_column} is {count:g}. Give 0 or more, or leave it empty")
         counts[position], lines[position] = count, row.line
     if len(lines) < FEWEST_HAND_COUNTS:
         raise LabelError(
@@ -50,10 +38,6 @@ def read_hand_counts(source: HandCounts, plots: gpd.GeoDataFrame, plots_name: st
             "ten or more give a useful interval."
         )
     return counts
-
-
-def _is_one_of(column: str, names: tuple[str, ...]) -> bool:
-    return column_key(column) in map(column_key, names)
 
 
 def _count_column(row: Row) -> str:

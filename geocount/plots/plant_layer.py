@@ -1,11 +1,8 @@
 """The plants as a layer of points."""
 
-from pathlib import Path
-
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import pyogrio
 
 from geocount.plots.identifiers import plot_names
 from geocount.plots.vectors import Features
@@ -23,8 +20,3 @@ def plant_layer(peaks: Peaks, grid: Grid, plots: Features | None, plot_id: str |
         names = plot_names(plots, plot_id).convert_dtypes().iloc[first].set_axis(first.index)
         columns = {"plot": names.reindex(np.arange(len(plants.xy))).array} | columns
     return gpd.GeoDataFrame(columns, geometry=gpd.points_from_xy(*apply(grid.transform, plants.xy).T), crs=grid.crs)
-
-
-def write_plant_layer(plants: gpd.GeoDataFrame, path: Path) -> None:
-    # QGIS 3.22 warns of later GeoPackage versions.
-    pyogrio.write_dataframe(plants, path, layer="plants", geometry_type="Point", use_arrow=True, VERSION="1.2")

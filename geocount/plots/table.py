@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
+from geocount.plots.emergence import counted_share, emergence_pct
 from geocount.plots.identifiers import naming_column
 from geocount.plots.intervals import FEWEST_HAND_COUNTS, Evidence, from_hand_counts
 from geocount.plots.spacing import row_spacing
@@ -19,9 +21,10 @@ from geocount.raster.peaks import Peaks
 
 FULL_COVERAGE = 0.99
 MOST_UNFAMILIAR_SHARE = 0.2
+MOST_LIKELY_EMERGENCE_PCT = 120
 UNCHECKED = "unchecked"
 # Input columns with these names are renamed even by a run that does not write them, or they would pass for its results.
-RESERVED_COLUMNS = ("count_low", "count_high", "count_raw")
+RESERVED_COLUMNS = ("count_low", "count_high", "count_raw", "emergence_pct")
 
 
 def read_plots(source: Vectors, plot_id: str | None, grid: Grid, raster_name: str, name: str | None = None) -> Features:
@@ -43,6 +46,14 @@ class CountedPlots:
     def is_covered(self) -> np.ndarray:
         return self.sums.coverage >= FULL_COVERAGE
 
+    @cached_property
+    def _on_ground(self) -> np.ndarray:
+        return shapely.transform(self.plots.in_pixels, self._to_ground)
+
+    @property
+    def _area_m2(self) -> np.ndarray:
+        return shapely.area(self._on_ground) if self.grid.crs else np.full(len(self._on_ground), np.nan)
+
     def evidence_from(self, by_hand: np.ndarray) -> tuple[Evidence | None, list[str]]:
         """What hand counts show, and any warnings. A plot's hand count includes the part that the imagery lacks."""
         given, warnings = np.isfinite(by_hand), []
@@ -57,7 +68,14 @@ class CountedPlots:
         elif not 2 / 3 < evidence.factor < 3 / 2:
             warnings.append(
                 f"The hand counts are {evidence.factor:.2f} times the model's, and every plot is corrected by that. "
-                "Check that they are of whole plots, on the day of this flight."
+                "Check that they are of the plots as drawn, on the day of this flight."
+            )
+        share = counted_share(self.plots.table, self._area_m2)[given].mean()
+        if evidence is not None and share < 1 and evidence.factor**2 * share > 1:
+            warnings.append(
+                f"The plots are buffered to {share:.0%} of their area, and the hand counts are {evidence.factor:.2f} "
+                "times the model's. If they include the buffer, counts and emergence come out too high: count by hand "
+                "only inside the plots as drawn."
             )
         return evidence, warnings
 
@@ -70,13 +88,15 @@ class CountedPlots:
     ) -> gpd.GeoDataFrame:
         """Every row and column of the plots, then their results. `labelled` is where plants are clicked already."""
         shapes, (raw, coverage, unfamiliar) = self.plots.in_pixels, self.sums
-        on_ground = shapely.transform(shapes, self._to_ground)
-        area_m2 = shapely.area(on_ground) if self.grid.crs else np.full(len(shapes), np.nan)
-        counts = raw * evidence.factor if evidence else raw
+        area_m2, counts = self._area_m2, raw * evidence.factor if evidence else raw
+        emergence = emergence_pct(self.plots.table, np.where(self.is_covered, counts, np.nan), area_m2)
         conditions = {
             "no_imagery": np.isnan(raw),
             "partly_covered": ~self.is_covered & ~np.isnan(raw),
             "unfamiliar": unfamiliar > MOST_UNFAMILIAR_SHARE,
+            "more_than_sown": np.zeros(len(shapes), bool)
+            if emergence is None
+            else emergence > MOST_LIKELY_EMERGENCE_PCT,
         } | dict.fromkeys(flags_for_all, np.ones(len(shapes), bool))
         flags = np.sum([np.where(met, f"{flag};", "").astype(object) for flag, met in conditions.items()], axis=0)
         results = {
@@ -90,10 +110,12 @@ class CountedPlots:
             results["count_low"], results["count_high"] = evidence.interval(counts)
         if by_hand is not None:
             results |= {"count_raw": raw, "hand_count": by_hand}
+        if emergence is not None:
+            results["emergence_pct"] = emergence
         results["evidence"] = np.full(len(shapes), evidence.source if evidence else UNCHECKED)
 
         peak, plot_of = self.peaks.in_shapes(shapes)
-        results |= self._spacing(peak, plot_of, on_ground)
+        results |= self._spacing(peak, plot_of)
         results["label_next"] = self._suggestions(np.bincount(plot_of, self.peaks.doubt[peak], len(shapes)), labelled)
         table = self.plots.table.rename(columns=clear_of(self.plots.table, [*results, *RESERVED_COLUMNS]))
         table = table.assign(**results)
@@ -102,11 +124,11 @@ class CountedPlots:
     def _to_ground(self, xy: np.ndarray) -> np.ndarray:
         return self.grid.to_ground(xy) if self.grid.crs else xy
 
-    def _spacing(self, peak: np.ndarray, plot_of: np.ndarray, on_ground: np.ndarray) -> dict[str, np.ndarray]:
+    def _spacing(self, peak: np.ndarray, plot_of: np.ndarray) -> dict[str, np.ndarray]:
         # Missing imagery would pass for a gap.
         used = self.peaks.is_plant[peak] & self.is_covered[plot_of]
         plant_size = self.plant_px * self.grid.pixel_side
-        spacing = row_spacing(self._to_ground(self.peaks.xy[peak[used]]), plot_of[used], on_ground, plant_size)
+        spacing = row_spacing(self._to_ground(self.peaks.xy[peak[used]]), plot_of[used], self._on_ground, plant_size)
         if self.grid.crs is None:
             spacing[["spacing_m", "gap_length_m"]] = np.nan
         return {name: values.array for name, values in spacing.astype({"gaps": "Int64"}).items()}

@@ -19,6 +19,7 @@ from geocount.raster.grid import Grid, apply
 
 Vectors: TypeAlias = str | Path | gpd.GeoDataFrame | gpd.GeoSeries
 MAX_FEATURES = 5_000_000
+LAYER_SUFFIXES = (".gpkg", ".geojson")
 _NULLABLE = {"int16": "Int16", "int32": "Int32", "int64": "Int64", "bool": "boolean"}
 
 
@@ -77,6 +78,24 @@ def require_polygons(features: Features, role: str) -> np.ndarray:
             f"Feature {wrong[0] + 1} of {features.name} is a {drawn[wrong[0]].geom_type}. Draw the {role} as polygons."
         )
     return shapes
+
+
+def box_around(shapes: np.ndarray, margin_share: float = 0.04) -> np.ndarray:
+    bounds = shapely.total_bounds(shapes)
+    return bounds + margin_share * (bounds[2:] - bounds[:2]).max() * np.array([-1, -1, 1, 1])
+
+
+def write_layer(table: gpd.GeoDataFrame, path: Path, **options: str) -> None:
+    """A GeoPackage in the table's CRS, or GeoJSON, which RFC 7946 puts in WGS 84."""
+    on_earth = table.crs is not None and table.crs.geodetic_crs is not None
+    # Layers without a CRS are written on purpose.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        if path.suffix.lower() == ".gpkg":
+            # QGIS 3.22 warns of later GeoPackage versions.
+            pyogrio.write_dataframe(table, path, driver="GPKG", use_arrow=True, VERSION="1.2", **options)
+        else:
+            table = table.to_crs("EPSG:4326") if on_earth else table
+            table.to_file(path, driver="GeoJSON", index=False, RFC7946=on_earth, COORDINATE_PRECISION=9)
 
 
 def _read_file(source: str, role: str) -> gpd.GeoDataFrame:

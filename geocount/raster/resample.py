@@ -33,7 +33,7 @@ class Patch:
         if (window.view(np.uint32) == nodata).all():
             return np.full((*size_xy[::-1], 1), nodata).view(np.uint8)[..., :3], np.zeros(size_xy[::-1], bool)
         local_box = tuple((box - start).round(4).ravel().tolist())
-        resized = np.asarray(_as_image(window).resize(size_xy, Image.Resampling.BICUBIC, local_box))
+        resized = np.asarray(as_image(window).resize(size_xy, Image.Resampling.BICUBIC, local_box))
         valid = resized[..., 3] >= 128
         if not valid.all():
             resized = np.where(valid[..., None], resized.view(np.uint32), nodata).view(np.uint8)
@@ -45,7 +45,7 @@ def _as_word(nodata_colour: tuple[int, int, int]) -> np.ndarray:
     return np.array([*nodata_colour, 0], np.uint8).view(np.uint32)
 
 
-def _as_image(pixels: np.ndarray) -> Image.Image:
+def as_image(pixels: np.ndarray) -> Image.Image:
     # As RGBX, the fourth channel is resampled like the others and not multiplied into them.
     return Image.frombuffer("RGBX", pixels.shape[1::-1], np.ascontiguousarray(pixels), "raw", "RGBX", 0, 1)
 
@@ -83,7 +83,7 @@ def read_patch(
         if not valid.all():
             np.copyto(strip.view(np.uint32)[..., 0], nodata, where=~valid)
         if shrink_x * shrink_y > 1:
-            strip = np.asarray(_as_image(strip).reduce((shrink_x, shrink_y)))
+            strip = np.asarray(as_image(strip).reduce((shrink_x, shrink_y)))
         pixels[row - start[1] : end - start[1], left - start[0] : right - start[0]] = strip
     return Patch(pixels, start, shrink_xy, nodata_colour)
 

@@ -72,7 +72,15 @@ class FlightRun:
         }
         flags = ("borrowed_exemplars",) * is_borrowed
         plan = CountPlan(
-            job, features, plots.id_column, by_hand, described, flight_inputs(flight), started, flags=flags
+            job,
+            features,
+            plots.id_column,
+            by_hand,
+            described,
+            flight_inputs(flight),
+            started,
+            flags=flags,
+            warnings=plots.warnings,
         )
         try:
             reference = open_shared(*flight.reference) if flight.reference else None

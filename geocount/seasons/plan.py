@@ -35,6 +35,7 @@ class Plots:
     table: gpd.GeoDataFrame
     """With the field book's columns."""
     id_column: str
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -197,6 +198,5 @@ def _read_plots(path: str, plot_id: str | None, fieldbook: str | None, site: str
     column = naming_column(table, name, plot_id)
     if column is None:
         raise SeasonError(f"{name} has no column like plot_id that names each plot once. Name one as plot_id.")
-    return Plots(
-        name, join_fieldbook(table, name, plot_id and column, Path(fieldbook), site) if fieldbook else table, column
-    )
+    table, warnings = join_fieldbook(table, name, plot_id, fieldbook, site) if fieldbook else (table, [])
+    return Plots(name, table, column, warnings)

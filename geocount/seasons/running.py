@@ -29,7 +29,7 @@ from geocount.raster.ortho import as_imagery
 from geocount.seasons.flight import FlightRun, flight_inputs
 from geocount.seasons.folder import SEASON_FILE, SEASON_FORMAT, SeasonFolder
 from geocount.seasons.plan import Flight, Ortho, plan_season
-from geocount.seasons.tables import TEMPORAL_STYLE, SeasonResult, long_table
+from geocount.seasons.tables import SeasonResult, long_table
 from geocount.views.charts import save_counts_over_time
 
 log = logging.getLogger(__name__)
@@ -207,7 +207,7 @@ def _publish(result: SeasonResult, folder: SeasonFolder) -> None:
         "counts.nc": lambda path: path.write_bytes(result.dataset.to_netcdf(engine="scipy")),
         "counts.png": lambda path: save_counts_over_time(result.table, path),
         "plots.gpkg": result.write_layer,
-        "plots.qml": lambda path: path.write_text(TEMPORAL_STYLE),
+        "plots.qml": result.write_style,
         SEASON_FILE: lambda path: path.write_text(json.dumps(record, indent=2) + "\n"),
     }
     with warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -23,12 +23,6 @@ if TYPE_CHECKING:
 KEYS = ["site", "date", "plot"]
 MEASURES = ["count", "density_m2", "count_low", "count_high", "coverage"]
 LEADING = ["count", "density_m2", "count_low", "count_high", "flags", "evidence"]
-# QGIS shows each row from its date until the site's next flight.
-TEMPORAL_STYLE = """<!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
-<qgis version="3.22" styleCategories="Temporal">
-  <temporal enabled="1" mode="2" startField="date" endField="until" limitMode="0" accumulate="0"/>
-</qgis>
-"""
 
 
 def long_table(counted: list[tuple[Flight, gpd.GeoDataFrame, pd.DataFrame]]) -> gpd.GeoDataFrame:

@@ -36,6 +36,7 @@ from geocount.training.adapt.regions import ClickedFlight, read_flight, read_lab
 from geocount.training.adapt.scoring import Score, score_fold
 from geocount.training.adapt.sizing import with_sizes
 from geocount.training.catalog import catalog_names, named_source
+from geocount.views.summary import summary_html
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,10 @@ class AdaptResult:
             f"{table.to_string(float_format='{:.3f}'.format)}\n"
             f"Kept {self.chosen}. A plot counted at 100 plants has a 90% interval of {low:.0f} to {high:.0f}."
         )
+
+    def _repr_html_(self) -> str:
+        first, *_, last = self.summary().splitlines()
+        return summary_html([last, *self.warnings, first], self.errors.reset_index(names="model"))
 
 
 def adapt(

@@ -1,0 +1,35 @@
+"""Plants as a share of the seeds sown."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from geocount.tables import column_key
+
+# Names such as seed_count are left out, because they also name what is harvested.
+SEED_COLUMNS = ("seeds_sown", "sown_seeds", "seeds_planted", "planted_seeds", "seeds_per_plot", "n_seeds", "seeds")
+SOWN_AREA_COLUMNS = ("sown_m2", "sown_area_m2")
+FROM_FIELDBOOK = "_fieldbook"
+
+
+def _numbers(plots: pd.DataFrame, names: Sequence[str]) -> np.ndarray | None:
+    """The first such column with any positive numbers. The field book's outranks the plots' own."""
+    numeric = {column_key(str(name)): values for name, values in plots.select_dtypes("number").items()}
+    keys = (column_key(name + suffix) for name in names for suffix in (FROM_FIELDBOOK, ""))
+    columns = (numeric[key].to_numpy(float, na_value=np.nan) for key in keys if key in numeric)
+    return next((np.where(values > 0, values, np.nan) for values in columns if (values > 0).any()), None)
+
+
+def counted_share(plots: pd.DataFrame, area_m2: np.ndarray) -> np.ndarray:
+    """How much of each sown plot its shape covers: less than all where it is buffered."""
+    sown_m2 = _numbers(plots, SOWN_AREA_COLUMNS)
+    if sown_m2 is None:
+        return np.ones(len(plots))
+    # Coordinates are rounded in files, which must not move an unbuffered plot's emergence.
+    return np.where(area_m2 > 0.999 * sown_m2, 1, area_m2 / sown_m2)
+
+
+def emergence_pct(plots: pd.DataFrame, counts: np.ndarray, area_m2: np.ndarray) -> np.ndarray | None:
+    seeds = _numbers(plots, SEED_COLUMNS)
+    return None if seeds is None else 100 * counts / (seeds * counted_share(plots, area_m2))
