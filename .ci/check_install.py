@@ -24,7 +24,7 @@ def check(requirement, folder):
     Path(packages, "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     run(python, "-m", "pip", "install", "--quiet", "--no-deps", "--ignore-installed", requirement, cwd=folder)
     script = (
-        "from geocount.nets.weights import *; print(*(find_model(name).path for name in BUNDLED_MODELS), sep='\\n')"
+        "from geocount.nets.weights import *\nfor name in (*BUNDLED_MODELS, BASE_MODEL): print(find_model(name).path)"
     )
     assert all(path.startswith(packages) for path in run(python, "-c", script, cwd=folder).splitlines())
     assert "simulated" in run(folder / "bin/geocount", "demo", cwd=folder)

@@ -20,7 +20,7 @@ OFFLINE_FLAGS = [
 def browser():
     """Playwright holds the thread's event loop while it is open, so it closes before the next module starts."""
     if CHROMIUM is None:
-        pytest.skip("chromium is not on the PATH")
+        pytest.skip("Chromium is not installed")
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE_FLAGS) as chromium,

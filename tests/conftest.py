@@ -1,3 +1,5 @@
+import os
+
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -80,3 +82,12 @@ def clean():
 def dots(tmp_path):
     """A raster of 10 × 8 dots for the stand-in counter, 240 × 192 pixels."""
     return write_raster(tmp_path / "dots.tif", dotted((192, 240), lattice((192, 240))))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs QGIS, Chromium and R, so there a test that would skip for want of one fails."""
+    report = yield
+    if report.skipped and os.environ.get("GEOCOUNT_REQUIRE_PROGRAMS") and "is not installed" in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", str(report.longrepr)
+    return report
