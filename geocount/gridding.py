@@ -47,7 +47,7 @@ def grid(
     out: str | Path | None = None,
     overwrite: bool = False,
 ) -> gpd.GeoDataFrame:
-    """Plots with `plot_id`, `range`, `row` and `sown_m2`. `attrs` holds their size and how far a nudge moved them.
+    """Plots with `plot_id`, `range`, `row` and `sown_m2`. `attrs` has their size, bearing and any nudge.
 
     Args:
         corners: The trial's outer corners in drawing order, of which the first two are the ends of a range. With
@@ -93,7 +93,7 @@ def grid(
 
     outline = _outline(drawn, np.array([ranges, rows]), transpose, plot_size, rotation, alleys_m)
     # Half an alley around the trial makes every plot's share of the field the same.
-    rough = field = layout.starting_at(layout.inset(outline, -alleys_m / 2, "--alleys"), start.lower())
+    rough = field = layout.starting_at(layout.inset(outline, -alleys_m / 2, "--alleys"), start.lower(), drawn.is_y_down)
     if nudge and imagery is not None:
         field = _nudged(rough, drawn, imagery, ranges, rows, keep_size=plot_size is not None)
     sown = layout.inset(layout.cells(field, range_of, row_of), alleys_m / 2, "--alleys")
@@ -115,6 +115,7 @@ def grid(
         )
     moved = field - rough
     measures = {"plot_length_m": length, "plot_width_m": width}
+    measures["bearing"] = float(np.degrees(np.arctan2(*(field[2] + field[3] - field[0] - field[1]))) % 360)
     if nudge:
         measures |= dict(zip(("moved_east_m", "moved_north_m"), moved.mean(axis=0).tolist(), strict=True))
         measures["moved_at_most_m"] = float(np.linalg.norm(moved, axis=1).max())
@@ -129,7 +130,7 @@ def _metres(value: Metres, option: str) -> np.ndarray:
     if isinstance(value, str) and re.fullmatch(r"\s*0,\d*[1-9]\d*\s*", value):
         raise OptionError(f"{option} is {value}, which may be one number or two. Write decimals, as in 0.5 or 0.0,5.0.")
     try:
-        numbers = re.split(r"[,x×]", value.lower().replace("m", "")) if isinstance(value, str) else value
+        numbers = re.split(r"m? *[,x×]", value.lower().strip().removesuffix("m")) if isinstance(value, str) else value
         pair = np.broadcast_to(np.array(numbers, float), 2)
     except ValueError:
         pair = np.full(2, np.nan)

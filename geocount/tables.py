@@ -32,7 +32,8 @@ _GROUPED = re.compile(r"[+-]?\d{1,3}([\s.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+|(?
 
 @lru_cache(maxsize=1024)
 def column_key(header: str) -> str:
-    return re.sub(r"[\s_-]+", "", header).lower()
+    """Plot No., plot_no and Plot # are one name."""
+    return re.sub(r"[\s_-]+|(?<=[a-z])\.", "", header.lower()).replace("#", "no")
 
 
 def is_one_of(column: str, names: Sequence[str]) -> bool:
@@ -168,7 +169,9 @@ def _listed(required: Columns) -> str:
 
 def _rows(name: str, error_type: type[GeocountError], separator: str, from_header: list[Line]) -> list[Row]:
     titles, body = from_header[0][1], [line for line in from_header[1:] if any(line[1])]
-    header = [column_key(title) for title in titles]
+    as_typed, used = list(map(column_key, titles)), {at for _, cells in body for at, cell in enumerate(cells) if cell}
+    titles = [title or f"column_{at + 1}" * (at in used) for at, title in enumerate(titles)]
+    header = list(map(column_key, titles))
     if repeated := {key for key in header if key and header.count(key) > 1}:
         raise error_type(f"{name} has the column {min(repeated)} twice. Keep one.")
     numbers = [cell for _, cells in body for cell in cells if re.fullmatch(r"[+-]?\d+[.,]\d+", cell)]
@@ -181,7 +184,7 @@ def _rows(name: str, error_type: type[GeocountError], separator: str, from_heade
         row = Row(table, line, dict(zip(header, cells, strict=False)))
         if any(cells[len(header) :]):
             raise row.error(f"it has {len(cells)} values under {len(header)} columns. Check for stray '{separator}'")
-        if len(cells) != len(header) or not all(map(eq, map(column_key, cells), header)):
+        if len(cells) != len(header) or not all(map(eq, map(column_key, cells), as_typed)):
             rows.append(row)
     return rows
 

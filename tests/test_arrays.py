@@ -104,7 +104,7 @@ def test_an_array_with_columns_cut_out_is_refused(dots):
 def test_tiles_without_imagery_are_skipped_and_are_nan(dots):
     ortho = geocount.open_ortho(dots)
     result = geocount.count(ortho.where(ortho.x < ortho.x[48]), model=stand_in())
-    assert result.run["tiles"] == {"in_grid": 48, "run": 12}
+    assert result.run["tiles"] == {"in_grid": 48, "run": 12, "reused": 0}
     assert result.density[:, 6:].isnull().all()
     assert result.density[:, :6].notnull().all()
 

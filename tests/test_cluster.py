@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +102,10 @@ def season(trial, tmp_path_factory):
 
 def start_until_blocks(season, out, blocks, *options):
     command = [sys.executable, "-m", "geocount", "season", season[0], "-o", out, *options]
-    process, deadline = subprocess.Popen(command, stderr=subprocess.PIPE, text=True), time.monotonic() + 120
+    # A shell's background job, as the tests may be, passes on that it ignores Ctrl-C.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c)
+    deadline = time.monotonic() + 120
     while len(list(out.glob(".work/*/*/*/*.npz"))) < blocks:
         assert process.poll() is None, process.stderr.read()
         assert time.monotonic() < deadline

@@ -99,8 +99,32 @@ def test_unmatched_ids_are_named_and_keep_their_counts(dots, tmp_path):
 def test_a_grid_numbered_otherwise_than_the_book_is_noticed(dots):
     corners = on_map(shapely.points([(0, 0), (240, 0), (240, 192), (0, 192)]))
     book = geocount.grid(corners, ranges=2, rows=3, serpentine=True)[["plot_id", "range", "row"]]
-    (warning,) = count(dots, book, geocount.grid(corners, ranges=2, rows=3)).run["warnings"]
-    assert "2 plots in another row than the plot layer does: 4, 6." in warning
+    for names in ({}, {"range": "ROW", "row": "Column"}):
+        plots = geocount.grid(corners, ranges=2, rows=3)
+        (warning,) = count(dots, book.rename(columns=names), plots).run["warnings"]
+        assert "otherwise than the plot layer does: 4, 6." in warning
+        assert count(dots, book.rename(columns=names), plots.assign(row=book["row"])).run["warnings"] == []
+
+
+@pytest.mark.parametrize("header", ["ID,Plot No.", "id,Plot #", "Name,Plot Nr", "plot_id,plot_number"])
+def test_the_plots_number_is_told_from_other_ids(dots, tmp_path, header):
+    first = (9001, 9002, 9003) if header.startswith("plot_id") else (7, 8, 10)
+    book = typed(tmp_path, f"{header},variety\n{first[0]},10,C\n{first[1]},7,A\n{first[2]},8,B")
+    assert count(dots, book).plots["variety"].tolist() == ["A", "B", "C"]
+
+
+def test_the_books_seeds_outrank_the_plots_own(dots, tmp_path):
+    plots = count(dots, typed(tmp_path, "plot,Seeds/plot\n7,48"), PLOTS.assign(seeds_sown=100)).plots
+    assert plots["emergence_pct"][0] == pytest.approx(50, rel=0.02)
+    assert plots["seeds_sown_input"].tolist() == [100] * 3
+
+
+def test_no_column_is_lost_or_misread(dots, tmp_path):
+    result = count(dots, typed(tmp_path, "plot;;yield;line;seeds m2\n7;x;5;12.1;9\n8;;5,0;12.10;9\n10;;1E-05;3;9"))
+    assert result.plots["column_2"][0] == "x"
+    assert result.plots["yield"].tolist() == [5, 5, 1e-5]
+    assert result.plots["line"].tolist() == ["12.1", "12.10", "3"]
+    assert "call it seeds_sown" in result.run["warnings"][0]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +136,7 @@ def test_a_grid_numbered_otherwise_than_the_book_is_noticed(dots):
         ("plot,seeds\n7,-3", "Give 0 or more"),
         ("plot;seeds\n7;1.200", "thousands or decimals"),
         ("plot,seeds\n", "no rows"),
+        ("id,Parcelle\n7,8\n8,10\n10,7", "could each be the plot's ID"),
         ("entry,seeds\n7,1", "no header row"),
         (lambda folder: workbook(folder / "book.xlsx", A=ROWS, B=ROWS), "Say which to read"),
         (lambda folder: typed(folder, "plot\n7").rename(folder / "book.xlsx"), "Cannot read"),

@@ -2,6 +2,7 @@
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pyproj
 import pytest
 import shapely
@@ -89,7 +90,28 @@ def test_sizes_alleys_and_buffers_are_ground_metres(crs):
 def test_corners_are_those_of_the_outer_plots():
     plots = geocount.grid(points(FIELD * UTM_SCALE), ranges=2, rows=3, alleys="1,0.3")
     assert plots.total_bounds - np.tile(ORIGIN, 2) == pytest.approx(np.array([0, 0, 6, 10]) * UTM_SCALE, abs=1e-4)
-    assert plots.attrs == pytest.approx({"plot_length_m": 4.5, "plot_width_m": 1.8}, abs=1e-4)
+    assert plots.attrs == pytest.approx({"plot_length_m": 4.5, "plot_width_m": 1.8, "bearing": 180}, abs=1e-4)
+
+
+def test_a_polygon_that_its_format_may_have_reversed_is_mentioned(tmp_path, caplog):
+    gpd.GeoSeries([shapely.Polygon(ORIGIN + FIELD[::-1])], crs=UTM).to_file(tmp_path / "field.shp")
+    geocount.grid(tmp_path / "field.shp", ranges=2, rows=3)
+    assert "may have reversed" in caplog.text
+
+
+def test_numbered_eastings_around_a_clipped_raster(dots, tmp_path):
+    xy = ORIGIN + np.array([[3, -3], [-1, -3], [-1, 1], [3, 1]])
+    pd.DataFrame({"Corner": [3, 4, 1, 2], "Easting": xy[:, 0], "Northing": xy[:, 1]}).to_csv(tmp_path / "corners.csv")
+    plots = geocount.grid(tmp_path / "corners.csv", ranges=2, rows=3, ortho=dots, buffer=0.1)
+    assert as_seen(plots, 2).tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+@pytest.mark.parametrize("y_sign", [1, -1])
+def test_north_is_the_top_of_a_photograph(tmp_path, y_sign):
+    Image.fromarray(dotted((100, 100), []).T).save(tmp_path / "photo.png")
+    corners = gpd.GeoSeries(shapely.points(FIELD * (10, 10 * y_sign)))
+    first = geocount.grid(corners, ranges=2, rows=3, start="nw", ortho=tmp_path / "photo.png").centroid[0]
+    assert (first.x, abs(first.y)) == pytest.approx((10, 25))
 
 
 def test_surveyed_corners_in_a_table(tmp_path):
@@ -111,6 +133,7 @@ def test_surveyed_corners_in_a_table(tmp_path):
         (FIELD, {"buffer": "0.5,1.1"}, "--buffer leaves nothing"),
         (FIELD, {"buffer": "0,5"}, "one number or two"),
         (FIELD, {"alleys": "-1"}, "Give metres"),
+        (FIELD, {"alleys": "300mm"}, "Give metres"),
         (FIELD, {"id_step": 2}, "a range has 3 plots"),
         (FIELD, {"rotation": 10}, "needs --plot-size"),
         (FIELD, {"plot_size": (5, 2)}, "takes one corner"),
@@ -179,10 +202,10 @@ def test_even_rows_between_guard_rows_take_the_nearest_gap_and_say_so(tmp_path, 
 def test_a_grid_on_bare_soil_stays(tmp_path, caplog):
     ortho, corners = planted(tmp_path, [])
     assert nudge(ortho, corners).attrs["moved_at_most_m"] < 1e-9
-    assert "no clear gaps between the rows" in caplog.text
+    assert "too little green" in caplog.text
 
 
-def test_a_nudge_finds_the_plots_of_a_real_trial():
+def test_a_nudge_finds_the_plots_of_a_real_trial_while_it_is_green():
     folder = shared("data/scenes/soy-season")
     drawn = gpd.read_file(folder / "plots.geojson")
     corners = shapely.get_coordinates(drawn.union_all().minimum_rotated_rectangle)[:4]
@@ -193,3 +216,5 @@ def test_a_nudge_finds_the_plots_of_a_real_trial():
     ]
     assert found[0].distance(found[1]).max() < 0.2
     assert shapely.distance(found[0].to_numpy()[:, None], drawn.centroid.to_numpy()).min(axis=1).max() < 0.5
+    ripe = options | {"ortho": max(folder.glob("*.tif"))}
+    assert geocount.grid(gpd.GeoSeries(shapely.points(corners), crs=drawn.crs), **ripe).attrs["moved_at_most_m"] == 0

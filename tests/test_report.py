@@ -89,6 +89,14 @@ def test_jupyter_shows_the_table_as_text(result):
     assert "&lt;script" in html
 
 
+def test_a_plot_of_another_field_stays_out_of_the_picture(dots):
+    plots = on_map([BOXES[0], (2e7, 0, 2e7 + 50, 50)])
+    figure = geocount.count(dots, model=stand_in(), plots=plots, progress=False).plot("plots")
+    figure.canvas.draw()
+    assert figure.axes[1].get_xlim()[1] < 50
+    assert geocount.preview(dots, plots).axes[0].get_xlim()[1] < 50
+
+
 def test_the_plot_map(result, dots):
     figure = result.plot("plots")
     figure.canvas.draw()

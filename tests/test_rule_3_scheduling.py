@@ -1,5 +1,7 @@
 """Chunks, batches, workers, schedulers and runtimes change nothing."""
 
+import threading
+
 import dask
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from support import assert_same_plots, dotted, lattice, stand_in, write_raster
 
 import geocount
 from geocount.engine import graph, runners
+from geocount.engine.workers import map_on_threads
 from geocount.nets.weights import find_model
 
 
@@ -111,3 +114,15 @@ def test_a_batch_that_exhausts_memory_is_halved(dots, monkeypatch):
 
     monkeypatch.setattr(network, "maps", small_memory)
     assert geocount.count(dots, model=stand_in(), batch_size=32).total == pytest.approx(80, abs=0.01)
+
+
+def test_a_result_can_be_saved_while_an_earlier_one_is_awaited():
+    arrivals, second_is_saved = [], threading.Event()
+
+    def save(item, _):
+        arrivals.append(item)
+        second_is_saved.set()
+
+    with dask.config.set(num_workers=2):
+        results = list(map_on_threads(lambda item: item or second_is_saved.wait(30), [0, 7], save))
+    assert (results, arrivals) == ([True, 7], [7, 0])

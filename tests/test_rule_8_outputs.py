@@ -15,10 +15,10 @@ from support import REPOSITORY, dotted, lattice, on_map, stand_in, write_raster
 
 import geocount
 from geocount.errors import OutputError, RasterError
-from geocount.result import CountResult
 
 PLOTS = on_map([(0, 0, 120, 96), (120, 0, 240, 96)], plot=["007", "008"])
-FILES = ["density.tif", "plants.gpkg", "plots.csv", "plots.geojson", "run.json"]
+FILES = {"density.tif", "density.qml", "plants.gpkg", "plants.qml", "report.html", "run.json"}
+PLOT_FILES = {"plots.csv", "plots.geojson", "plots.qml"}
 
 
 def contents(folder):
@@ -28,7 +28,7 @@ def contents(folder):
 def test_the_files_agree_with_each_other_and_with_the_result(field, clean, tmp_path):
     result = clean(field)
     out = result.save(tmp_path / "new/out")
-    assert sorted(contents(out)) == FILES
+    assert set(contents(out)) == FILES | PLOT_FILES
     run = json.loads((out / "run.json").read_text())
     assert (run["format"], run["total"], len(run["model"]["sha256"])) == (1, result.total, 64)
     assert {"inputs", "settings", "versions", "timings"} <= set(run)
@@ -72,7 +72,7 @@ def test_overwriting_drops_stale_results_and_keeps_the_users_files(dots, tmp_pat
     geocount.count(dots, model=stand_in(), plots=PLOTS, out=tmp_path / "out")
     (tmp_path / "out/notes.txt").write_text("mine")
     geocount.count(dots, model=stand_in(), out=tmp_path / "out", overwrite=True)
-    assert sorted(contents(tmp_path / "out")) == ["density.tif", "notes.txt", "plants.gpkg", "run.json"]
+    assert set(contents(tmp_path / "out")) == FILES | {"notes.txt"}
 
 
 def test_an_input_is_never_overwritten(dots, tmp_path):
@@ -84,7 +84,7 @@ def test_an_input_is_never_overwritten(dots, tmp_path):
 def test_a_failed_write_leaves_earlier_results_whole(dots, tmp_path, monkeypatch):
     result = geocount.count(dots, model=stand_in(), plots=PLOTS, out=tmp_path / "out")
     before = contents(tmp_path / "out")
-    monkeypatch.setattr(CountResult, "_write_plot_table", lambda *_: Path("/dev/full").write_text("x"))
+    monkeypatch.setattr("geocount.result.write_table", lambda *_: Path("/dev/full").write_text("x"))
     for folder in ("out", "new"):
         with pytest.raises(OutputError, match="room"):
             result.save(tmp_path / folder, overwrite=True)

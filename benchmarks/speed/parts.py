@@ -22,8 +22,10 @@ from geocount.engine.job import plan_job
 from geocount.nets.weights import find_model
 from geocount.plots.boxes import read_boxes
 from geocount.plots.zonal import plot_sums
+from geocount.raster.cells import Layer
 from geocount.raster.grid import apply
 from geocount.raster.ortho import as_imagery
+from geocount.views.report import write_report
 
 PEERS_PYTHON = Path(__file__).parents[2] / ".venv-peers/bin/python"
 
@@ -162,6 +164,15 @@ def other_commands(shop, card):
     """benchmarks/adapt.py times `adapt`."""
     for side in (SMALL, LARGE):
         ours(shop, "LWDNet, an altered DataArray", shop.lwdnet, side, as_array=True)
+    for across, side in ((3, SMALL), (100, LARGE)):
+        corners = shop.on_map(np.array([[0, 0, side, side]]))
+        started, table = time.perf_counter(), geocount.grid(corners, ranges=across, rows=across)
+        gridded = time.perf_counter() - started
+        options = {"model": shop.lwdnet, "exemplars": shop.exemplars, "plots": table, "progress": False}
+        result, path = geocount.count(shop.mosaic(side), **options), shop.folder / "report.html"
+        density = result._scene.preview(Layer.PER_AREA)
+        seconds = fastest(partial(write_report, result._scene, density, result.run, result.summary(), path))
+        print(f"{len(table):,} plots: grid {gridded:.2f} s; report {seconds:.2f} s, {path.stat().st_size / 1e6:.1f} MB")
     for network, crop_px in (("tasselnetv4", 224), ("lwdnet", 256)):
         seconds = {}
         for steps in (24, 72):

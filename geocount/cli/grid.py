@@ -59,7 +59,10 @@ def grid(
     )
     print(f"{len(plots):,} plots, numbered {plots['plot_id'].min()} to {plots['plot_id'].max()}, are in {out}.")
     if plots.attrs:
-        print("Each is {plot_length_m:.2f} m long and {plot_width_m:.2f} m wide.".format(**plots.attrs))
+        print(
+            "Each is {plot_length_m:.2f} m long and {plot_width_m:.2f} m wide, "
+            "with its crop rows at {bearing:.0f}° from north.".format(**plots.attrs)
+        )
     if plots.attrs and nudge:
         print(
             "The nudge moved the grid {moved_east_m:+.2f} m east and {moved_north_m:+.2f} m north, "

@@ -116,11 +116,10 @@ def _counted_blocks(
         (block.rows, block.columns, wanted[block.slices]) for block in job.tiling.blocks(shape) if block not in reused
     )
     work: Callable[[Job, Task], Any] = _count_and_pack if saved else _count_block
-    with closing(map_on_scheduler(work, job, tasks)) as results:
+    keep = (lambda task, packed: saved.write(Block(*task[:2]), packed)) if saved else None
+    with closing(map_on_scheduler(work, job, tasks, keep)) as results:
         for block in job.tiling.blocks(shape):
             result: Any = saved.read(block) if saved and block in reused else next(results)
-            if saved and block not in reused:
-                saved.write(block, result)
             yield block, block in reused, unpack(result) if saved else result
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -54,35 +55,60 @@ def wait_for_a_worker() -> None:
 
 
 def map_on_scheduler(
-    work: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+    work: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Iterable[Item],
+    on_arrival: Callable[[Item, Result], None] | None = None,
 ) -> Generator[Result]:
-    """On a cluster, `shared` is sent once. It is a task and not scattered data, so it outlives any worker."""
+    """On a cluster, `shared` is sent once. It is a task and not scattered data, so it outlives any worker.
+
+    `on_arrival` sees each result as soon as it is ready, even while an earlier one is still awaited.
+    """
     if (client := active_client()) is None:
-        yield from map_on_threads(partial(work, shared), items)
+        yield from map_on_threads(partial(work, shared), items, on_arrival)
         return
     sent = client.compute(dask.delayed(shared, name=f"job-{uuid4().hex}", traverse=False))
-    yield from _in_order(partial(client.submit, work, sent, pure=False), items, thread_count)
+    yield from _in_order(partial(client.submit, work, sent, pure=False), items, thread_count, on_arrival)
 
 
-def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
+def map_on_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], on_arrival: Callable[[Item, Result], None] | None = None
+) -> Generator[Result]:
     threads = _local_threads()
     with ThreadPoolExecutor(threads) as pool:
-        yield from _in_order(lambda item: pool.submit(work, item), items, lambda: threads)
+        yield from _in_order(lambda item: pool.submit(work, item), items, lambda: threads, on_arrival)
 
 
-def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], threads: Callable[[], int]) -> Generator[Any]:
+def _in_order(
+    submit: Callable[[Any], Any], items: Iterable[Any], threads: Callable[[], int], on_arrival: Callable | None
+) -> Generator[Any]:
     """Only a window of tasks exists at a time, so neither a graph nor finished results grow with the raster."""
-    pending: deque[Any] = deque()
+    running: dict[int, tuple[Any, Any]] = {}
+    arrived: dict[int, Any] = {}
+    finished: SimpleQueue[int] = SimpleQueue()
+    order: deque[int] = deque()
+
+    def earliest() -> Any:
+        while order[0] not in arrived:
+            index = finished.get()
+            item, future = running.pop(index)
+            arrived[index] = future.result()
+            if on_arrival:
+                on_arrival(item, arrived[index])
+        return arrived.pop(order.popleft())
+
     window = 0
     try:
         for index, item in enumerate(items):
             # Workers may join while it runs.
             window = TASKS_PER_THREAD * threads() if index % 16 == 0 else window
-            pending.append(submit(item))
-            if len(pending) >= window:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+            running[index] = item, submit(item)
+            running[index][1].add_done_callback(lambda _, index=index: finished.put(index))
+            order.append(index)
+            if len(order) >= window:
+                yield earliest()
+        while order:
+            yield earliest()
     finally:
-        for future in pending:
+        for _, future in running.values():
             future.cancel()

@@ -1,5 +1,6 @@
 """A trial's corners, as someone drew or surveyed them, in ground metres."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,12 @@ from geocount.plots.vectors import Vectors, read_features, read_layer
 from geocount.raster.imagery import Imagery
 from geocount.tables import TABLE_SUFFIXES, read_table
 
-DEGREE_COLUMNS = [("longitude", "lon", "long", "lng"), ("latitude", "lat")]
+log = logging.getLogger(__name__)
+
+EAST, NORTH = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
+MAP_COLUMNS = [(*EAST, "easting", "x"), (*NORTH, "northing", "y")]
+# These formats prescribe which way a polygon winds.
+REWINDING_SUFFIXES = (".shp", ".zip", ".geojson", ".json", ".kml")
 LARGEST_TRIAL_M = 20_000
 
 
@@ -27,6 +33,8 @@ class Corners:
     crs: pyproj.CRS | None
     _ground_crs: pyproj.CRS | None
     _metres_per_unit: float
+    is_y_down: bool = False
+    """As in a photograph's pixels."""
 
     def layer(self, shapes: np.ndarray) -> gpd.GeoSeries:
         """Shapes on the ground, back in the CRS that the corners came in."""
@@ -53,16 +61,25 @@ def read_corners(source: Vectors, imagery: Imagery | None) -> Corners:
         name, table = str(source), _surveyed(Path(source).expanduser())
     else:
         name, table = read_layer(source, "corners")
-    if imagery is not None:
-        table = read_features(table, "corners", imagery.grid, imagery.name, name).table
     # A polygon ends where it began, and a double click repeats a point.
     xy = table.get_coordinates().drop_duplicates().to_numpy()
-    crs = table.crs
     if not len(xy):
         raise VectorError(f"{name} holds no shapes. Draw the corners, and save the layer's edits.")
+    if table.geom_type.str.contains("Polygon").any() and Path(name).suffix.lower() in REWINDING_SUFFIXES:
+        log.warning(
+            "%s may have reversed the order in which the corners were drawn, which swaps ranges and rows. Check the "
+            "plots' size and bearing, and add --transpose if so. Points keep their order.",
+            name,
+        )
+    crs = table.crs
+    # The corners themselves may lie beside a raster that is clipped to the trial.
+    if imagery is not None and (len(xy) > 1 or crs is None):
+        outline = gpd.GeoSeries([shapely.multipoints(xy).convex_hull], crs=crs)
+        crs = read_features(outline, "corners", imagery.grid, imagery.name, name).table.crs
     if crs is None or crs.geodetic_crs is None:
         metres_per_unit = crs.axis_info[0].unit_conversion_factor if crs else 1.0
-        return Corners(name, xy * metres_per_unit, crs, None, metres_per_unit)
+        is_y_down = imagery is not None and imagery.grid.transform.is_identity and xy[:, 1].mean() > 0
+        return Corners(name, xy * metres_per_unit, crs, None, metres_per_unit, is_y_down)
 
     points = gpd.GeoSeries.from_xy(*xy.T, crs=crs)
     longitude, latitude = points.to_crs("EPSG:4326").get_coordinates().iloc[0]
@@ -78,6 +95,10 @@ def read_corners(source: Vectors, imagery: Imagery | None) -> Corners:
 
 
 def _surveyed(path: Path) -> gpd.GeoDataFrame:
-    rows = read_table(path, DEGREE_COLUMNS, VectorError)
-    degrees = [[row.number(next(filter(row.has, names))) for names in DEGREE_COLUMNS] for row in rows]
-    return gpd.GeoDataFrame(geometry=shapely.points(np.reshape(degrees, (-1, 2))), crs="EPSG:4326")
+    """Eastings and northings have no CRS until imagery gives them one."""
+    rows = read_table(path, MAP_COLUMNS, VectorError)
+    if all(row.text("corner").isdecimal() for row in rows):
+        rows.sort(key=lambda row: row.number("corner"))
+    xy = [[row.number(next(filter(row.has, names))) for names in MAP_COLUMNS] for row in rows]
+    crs = "EPSG:4326" if rows and any(map(rows[0].has, EAST)) else None
+    return gpd.GeoDataFrame(geometry=shapely.points(np.reshape(xy, (-1, 2))), crs=crs)

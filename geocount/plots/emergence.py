@@ -8,16 +8,22 @@ import pandas as pd
 from geocount.tables import column_key
 
 # Names such as seed_count are left out, because they also name what is harvested.
-SEED_COLUMNS = ("seeds_sown", "sown_seeds", "seeds_planted", "planted_seeds", "seeds_per_plot", "n_seeds", "seeds")
+SEED_COLUMNS: tuple[str, ...] = (
+    "seeds_sown",
+    "sown_seeds",
+    "seeds_planted",
+    "planted_seeds",
+    "seeds_per_plot",
+    "seeds/plot",
+)
+SEED_COLUMNS += ("n_seeds", "no_of_seeds", "number_of_seeds", "seeds")
 SOWN_AREA_COLUMNS = ("sown_m2", "sown_area_m2")
-FROM_FIELDBOOK = "_fieldbook"
 
 
 def _numbers(plots: pd.DataFrame, names: Sequence[str]) -> np.ndarray | None:
-    """The first such column with any positive numbers. The field book's outranks the plots' own."""
+    """The first such column with any positive numbers."""
     numeric = {column_key(str(name)): values for name, values in plots.select_dtypes("number").items()}
-    keys = (column_key(name + suffix) for name in names for suffix in (FROM_FIELDBOOK, ""))
-    columns = (numeric[key].to_numpy(float, na_value=np.nan) for key in keys if key in numeric)
+    columns = (numeric[key].to_numpy(float, na_value=np.nan) for key in map(column_key, names) if key in numeric)
     return next((np.where(values > 0, values, np.nan) for values in columns if (values > 0).any()), None)
 
 

@@ -10,13 +10,15 @@ import geopandas as gpd
 import pandas as pd
 
 from geocount.errors import FieldBookError
-from geocount.plots.emergence import FROM_FIELDBOOK, SEED_COLUMNS, SOWN_AREA_COLUMNS
+from geocount.plots.emergence import SEED_COLUMNS, SOWN_AREA_COLUMNS
 from geocount.plots.identifiers import USUAL_ID_COLUMNS, PlotFinder, attributes, naming_column, possible_id_columns
+from geocount.plots.table import clear_of
 from geocount.tables import NO_VALUE, Row, TableSource, column_key, is_one_of, source_rows
 
 log = logging.getLogger(__name__)
 
 MOST_NAMED = 30
+AXIS_COLUMNS = ("range", "row", "column", "col", "pass")
 
 
 def join_fieldbook(
@@ -34,7 +36,7 @@ def join_fieldbook(
             if site
             else f"{name} has no rows under its header. Add one per plot."
         )
-    finder = PlotFinder(rows[0], plots, plots_name, plot_id, others)
+    finder = PlotFinder(rows, plots, plots_name, plot_id, others)
     matched, strays = _match(rows, finder, plots_name)
     missing = [identifier for position, identifier in finder.identifiers.items() if position not in matched]
     warnings = [
@@ -46,21 +48,29 @@ def join_fieldbook(
         if names
     ]
 
-    taken = {column_key(str(column)) for column in [*attributes(plots), plots.active_geometry_name]}
     left_out = ("", column_key(finder.column), "site" if site else "")
-    columns = {}
-    for title in rows[0].table.titles:
-        if column_key(title) not in left_out:
-            values = _values(list(matched.values()), title).set_axis(list(matched)).reindex(range(len(plots)))
-            while column_key(title) in taken:
-                title += FROM_FIELDBOOK
-            columns[title] = values.array
-            taken.add(column_key(title))
-    joined = plots.assign(**columns)
-    warnings += _misplaced(joined, finder.identifiers, name)
+    titles = [title for title in rows[0].table.titles if column_key(title) not in left_out]
+    book = pd.DataFrame({title: _values(list(matched.values()), title).set_axis(list(matched)) for title in titles})
+    book = book.reindex(range(len(plots)))
+    warnings += [*_misplaced(plots, book, finder.identifiers, name), *_unused_seeds(titles, name)]
     for warning in warnings:
         log.warning(warning)
-    return joined, warnings
+    return _beside(plots, book), warnings
+
+
+def _beside(plots: gpd.GeoDataFrame, book: pd.DataFrame) -> gpd.GeoDataFrame:
+    """Of two columns with one name the book's gains a suffix, except that emergence must find the book's seeds."""
+    for names in (SEED_COLUMNS, SOWN_AREA_COLUMNS):
+        if any(is_one_of(title, names) for title in book):
+            outranked = [str(column).lower() for column in plots if is_one_of(str(column), names)]
+            plots = plots.rename(columns=clear_of(plots, outranked))
+    taken, columns = {column_key(str(column)) for column in [*attributes(plots), plots.active_geometry_name]}, {}
+    for title, values in book.items():
+        while column_key(title) in taken:
+            title += "_fieldbook"
+        columns[title] = values.array
+        taken.add(column_key(title))
+    return plots.assign(**columns)
 
 
 def _listed(names: list[str]) -> str:
@@ -94,25 +104,32 @@ def _values(rows: list[Row], column: str) -> pd.Series:
     texts = [row.text(column) for row in rows]
     filled = {text: row for text, row in zip(texts, rows, strict=True) if text.lower() not in NO_VALUE}
     is_amount = is_one_of(column, SEED_COLUMNS + SOWN_AREA_COLUMNS)
-    numeral = re.compile(r"[+-]?(?!0\d)\d{1,15}([\s.,]\d{3})*([.,]\d+)?")
+    numeral = re.compile(r"[+-]?(?!0\d)\d{1,15}([\s.,]\d{3})*([.,]\d+)?([eE][+-]\d+)?")
     if is_amount or all(map(numeral.fullmatch, filled)):
         with suppress(*() if is_amount else [FieldBookError]):
             numbers = {text: row.amount(column) if is_amount else row.number(column) for text, row in filled.items()}
-            if is_amount or len(set(numbers.values())) == len(numbers):
+            if is_amount or len(set(numbers.values())) == len(numbers) or "," in "".join(numbers):
                 return pd.Series(map(numbers.get, texts), dtype=float).convert_dtypes()
     return pd.Series([text or None for text in texts], dtype="string")
 
 
-def _misplaced(joined: gpd.GeoDataFrame, identifiers: pd.Series, name: str) -> Iterator[str]:
+def _unused_seeds(titles: list[str], name: str) -> Iterator[str]:
+    about_seeds = [title for title in titles if "seeds" in title.lower()]
+    if about_seeds and not any(is_one_of(title, SEED_COLUMNS) for title in titles):
+        yield f"{name} gives no emergence. If its column {about_seeds[0]} is the seeds per plot, call it seeds_sown."
+
+
+def _misplaced(plots: gpd.GeoDataFrame, book: pd.DataFrame, identifiers: pd.Series, name: str) -> Iterator[str]:
     """A grid that is numbered the wrong way round matches every ID, and gives each count to another variety."""
-    numeric = joined.select_dtypes("number").reset_index(drop=True).rename(columns=lambda title: column_key(str(title)))
-    for place in ("range", "row"):
-        if {place, typed := column_key(place + FROM_FIELDBOOK)} <= set(numeric):
-            # Either may start from another number than 1.
-            offsets = (numeric[typed] - numeric[place]).dropna()
-            if offsets.nunique() > 1:
-                wrong = identifiers.reindex(offsets.index[offsets != offsets.mode()[0]]).dropna().tolist()
+    own = attributes(plots).reset_index(drop=True).select_dtypes("number")
+    axes = [values for title, values in own.items() if is_one_of(str(title), AXIS_COLUMNS)]
+    for title, typed in book.select_dtypes("number").items():
+        if len(axes) > 1 and is_one_of(str(title), AXIS_COLUMNS) and typed.notna().any():
+            # Programmes differ in what they call a row, and in the number that they start from.
+            offsets = [(typed - axis).dropna() for axis in axes]
+            wrong = min((each.index[~each.isin(each.mode()[:1])] for each in offsets), key=len)
+            if len(wrong):
                 yield (
-                    f"{name} puts {len(wrong):,} plots in another {place} than the plot layer does: {_listed(wrong)}. "
-                    "Check the grid's start corner, direction and serpentine."
+                    f"By its column {title}, {name} places these plots otherwise than the plot layer does: "
+                    f"{_listed(identifiers.reindex(wrong).dropna().tolist())}. Check the grid's numbering."
                 )

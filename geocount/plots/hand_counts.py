@@ -24,7 +24,7 @@ def read_hand_counts(source: TableSource, plots: gpd.GeoDataFrame, plots_name: s
     lines: dict[int, int] = {}
     if rows:
         count_column = _count_column(rows[0])
-        finder = PlotFinder(rows[0], plots, plots_name, plot_id, others)
+        finder = PlotFinder(rows, plots, plots_name, plot_id, others)
     for row in rows:
         if row.text(count_column).lower() in NO_VALUE:
             continue

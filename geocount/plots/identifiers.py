@@ -8,9 +8,9 @@ import pandas as pd
 
 from geocount.errors import VectorError
 from geocount.plots.vectors import Features
-from geocount.tables import Row, column_key
+from geocount.tables import Row, column_key, is_one_of
 
-PLOT_COLUMNS = ("plot_id", "plot", "plot_no", "plot_number", "plot_name")
+PLOT_COLUMNS = ("plot_id", "plot", "plot_no", "plot_nr", "plot_num", "plot_number", "plot_name")
 # These often only number the rows, so they come last.
 USUAL_ID_COLUMNS = (*PLOT_COLUMNS, "id", "name")
 
@@ -65,9 +65,10 @@ class PlotFinder:
     """Pairs a table's column of IDs with one of the plots'. Columns of one name always belong together."""
 
     def __init__(
-        self, header: Row, plots: gpd.GeoDataFrame, plots_name: str, plot_id: str | None, others: list[str]
+        self, rows: list[Row], plots: gpd.GeoDataFrame, plots_name: str, plot_id: str | None, others: list[str]
     ) -> None:
         """`others` are further columns of the plots that could be IDs."""
+        header = rows[0]
         own = {column_key(str(name)): values for name, values in attributes(plots).items()}
         typed = [
             name for name in (*filter(None, [plot_id]), *PLOT_COLUMNS, *others, *USUAL_ID_COLUMNS) if header.has(name)
@@ -91,10 +92,34 @@ class PlotFinder:
         self._exact, self._loose = dict(zip(self.identifiers, self.identifiers.index, strict=True)), defaultdict(list)
         for identifier in self._exact:
             self._loose[_loosely(identifier)].append(identifier)
+        self.column = self._best_column(rows, is_named=bool(plot_id) and is_one_of(self.column, [str(plot_id)]))
+
+    def _matches(self, typed: str) -> list[str]:
+        return [typed] if typed in self._exact else self._loose.get(_loosely(typed), [])
+
+    def _best_column(self, rows: list[Row], is_named: bool) -> str:
+        """A column id may only number the rows, and a column plot_id may be a database's key."""
+
+        def named_by(column: str) -> list[str | None]:
+            return [next(iter(self._matches(row.text(column))), None) for row in rows]
+
+        chosen, table = named_by(self.column), rows[0].table
+        if any(chosen) and (is_named or not is_one_of(self.column, ("id", "name"))):
+            return self.column
+        pairings = {title: named_by(title) for title in table.titles if re.match("plot|parcel", column_key(title))}
+        rivals = [
+            title for title, named in pairings.items() if named != chosen and len({*named} - {None}) > len(rows) / 2
+        ]
+        if rivals and (any(chosen) or len(rivals) > 1):
+            raise table.error_type(
+                f"In {table.name}, {' and '.join([self.column] * any(chosen) + rivals)} could each be the plot's ID, "
+                "and they disagree. Call the right one plot_id."
+            )
+        return rivals[0] if rivals else self.column
 
     def find(self, row: Row) -> int | None:
         typed = row.text(self.column)
-        matches = [typed] if typed in self._exact else self._loose.get(_loosely(typed), [])
+        matches = self._matches(typed)
         if len(matches) > 1:
             raise row.error(f"the plot '{typed}' could be {' or '.join(matches[:3])}. Write its ID exactly")
         return self._exact[matches[0]] if matches else None

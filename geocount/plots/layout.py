@@ -42,14 +42,14 @@ def rectangle(corner: np.ndarray, bearing: float, length: float, width: float) -
     return corner + UNIT_QUAD * (width, length) @ np.array([[cosine, -sine], [sine, cosine]])
 
 
-def starting_at(quad: np.ndarray, start: str) -> np.ndarray:
+def starting_at(quad: np.ndarray, start: str, is_y_down: bool) -> np.ndarray:
     """The same quad with the same ranges, from the corner that a compass point names."""
     if start == "first":
         return quad
     if start not in COMPASS:
         raise OptionError(f"There is no start '{start}'. Give first, {', '.join(COMPASS)}.")
     sides = np.stack([quad[1] + quad[2] - quad[0] - quad[3], quad[2] + quad[3] - quad[0] - quad[1]])
-    leaning = sides @ COMPASS[start] / np.linalg.norm(sides, axis=1) / np.sqrt(2)
+    leaning = sides * (1, -1 if is_y_down else 1) @ COMPASS[start] / np.linalg.norm(sides, axis=1) / np.sqrt(2)
     if np.abs(leaning).min() < np.sin(np.radians(10)):
         raise OptionError(
             f"The trial lies diagonally, so two corners could be {start}. Draw plot 1's corner first, and leave out "

@@ -24,6 +24,8 @@ BLURS = (0.04, 0.15)
 COST_OF_MOVING = 0.3
 # Borders count as gaps when they are this much less green than the field.
 LEAST_DEPTH = 0.2
+# Of the greenest plots' green.
+LEAST_GREEN_SHARE = 0.2
 
 
 def nudged(quad: np.ndarray, quad_px: np.ndarray, imagery: Imagery, ranges: int, rows: int) -> np.ndarray:
@@ -38,6 +40,9 @@ def nudged(quad: np.ndarray, quad_px: np.ndarray, imagery: Imagery, ranges: int,
     greenness = _greenness(*read_picture(imagery, box, (width, height), (0, 0, 0)))
 
     on_picture, moves = (quad_px - box[:2]) / step, np.zeros((2, 4))
+    if not _most_plots_are_green(greenness, on_picture, counts):
+        log.warning("Most plots show too little green to go by, so the grid was not nudged.")
+        return quad
     for axis, order, what in ((0, [0, 1, 2, 3], "rows"), (1, [0, 3, 2, 1], "ranges")):
         moves[axis, order] = _corner_moves(_profiles(greenness, on_picture[order], counts[axis]), counts[axis], what)
     return points_in(quad, *(UNIT_QUAD.T + moves / counts[:, None]))
@@ -52,6 +57,14 @@ def _greenness(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
     # Bare soil's own slight variation must not be stretched into rows.
     greenness = ((share - soil - 0.02) / max(leaf - soil, 0.05)).clip(0, 1)
     return np.where(valid, greenness, greenness[valid].mean())
+
+
+def _most_plots_are_green(greenness: np.ndarray, quad: np.ndarray, counts: np.ndarray) -> bool:
+    """In a ripening crop, the few late plots would steer the whole grid."""
+    rng = np.random.default_rng(0)
+    places = (rng.integers(counts, size=(400, 1, 2)) + rng.random((400, 1000, 2))) / counts
+    means = map_coordinates(greenness, points_in(quad, *places.T).T[::-1] - 0.5, order=0).mean(axis=1)
+    return bool(np.quantile(means, 0.4) > LEAST_GREEN_SHARE * np.quantile(means, 0.95))
 
 
 def _profiles(greenness: np.ndarray, quad: np.ndarray, plots: int) -> np.ndarray:

@@ -80,6 +80,11 @@ def require_polygons(features: Features, role: str) -> np.ndarray:
     return shapes
 
 
+def near_raster(shapes: np.ndarray, grid: Grid) -> np.ndarray:
+    """Which shapes belong in a picture. One layer may hold the plots of several fields."""
+    return shapely.dwithin(shapes, shapely.box(0, 0, *grid.size_xy), grid.size_xy.max() / 4)
+
+
 def box_around(shapes: np.ndarray, margin_share: float = 0.04) -> np.ndarray:
     bounds = shapely.total_bounds(shapes)
     return bounds + margin_share * (bounds[2:] - bounds[:2]).max() * np.array([-1, -1, 1, 1])

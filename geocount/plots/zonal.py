@@ -1,16 +1,15 @@
 """Exact sums of the cells under each plot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
 import shapely
-from exactextract import exact_extract
-from exactextract.feature import GeoPandasFeatureSource
+from exactextract import Operation, exact_extract
+from exactextract.feature import Feature, FeatureSource
 from exactextract.raster import NumPyRasterSource
 from rasterio.windows import Window
 
@@ -40,16 +39,46 @@ class _Sliceable:
         return self.read(*slices)
 
 
-class _Shapes(GeoPandasFeatureSource):
+class _Shape(Feature):
+    """As WKB. exactextract's own sources go through GeoJSON, which takes longer than the sums."""
+
+    def __init__(self, wkb: bytes) -> None:
+        super().__init__()
+        self._wkb = wkb
+
+    def geometry(self) -> bytes:
+        return self._wkb
+
+    def fields(self) -> list[str]:
+        return []
+
+
+class _Shapes(FeatureSource):
+    def __init__(self, shapes: np.ndarray) -> None:
+        super().__init__()
+        self._wkb = shapely.to_wkb(shapes)
+
+    def __iter__(self) -> Iterator[_Shape]:
+        return map(_Shape, self._wkb)
+
+    def count(self) -> int:
+        return len(self._wkb)
+
     def srs_wkt(self) -> None:
-        """The base class fails on shapes without a CRS."""
+        return None
 
 
-def _zonal(layer: _Sliceable, shapes: np.ndarray, statistics: list[str]) -> pd.DataFrame:
-    """Shapes are in the layer's own pixels, where no CRS can mismatch and no raster is rotated."""
-    y_up = _Shapes(gpd.GeoDataFrame(geometry=shapely.transform(shapes, lambda xy: xy * (1, -1) + (0, layer.shape[0]))))
+def _zonal(shapes: np.ndarray, **wanted: tuple[str, _Sliceable]) -> pd.DataFrame:
+    """A column for each statistic of a layer, in one pass.
+
+    Shapes are in the layers' own pixels, where no CRS can mismatch and no raster is rotated.
+    """
+    sources = {layer: NumPyRasterSource(layer, name=name) for name, (_, layer) in wanted.items()}
+    height = next(iter(sources)).shape[0]
+    y_up = _Shapes(shapely.transform(shapes, lambda xy: xy * (1, -1) + (0, height)))
+    operations = [Operation(statistic, name, sources[layer]) for name, (statistic, layer) in wanted.items()]
     options = {"strategy": "raster-sequential", "max_cells_in_memory": 2**22}
-    return exact_extract(NumPyRasterSource(layer), y_up, statistics, output="pandas", **options)
+    return exact_extract(list(sources.values()), y_up, operations, output="pandas", **options).astype(float)
 
 
 def _sums(in_pixels: np.ndarray, imagery: Imagery, cells: CellStore) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -61,16 +90,16 @@ def _sums(in_pixels: np.ndarray, imagery: Imagery, cells: CellStore) -> tuple[np
         def layer(band: Layer) -> _Sliceable:
             return _Sliceable(file.shape, lambda *slices: file.read(band, window=Window.from_slices(*slices)))
 
-        counts = _zonal(layer(Layer.PER_CELL), in_cells, ["sum"])["sum"].to_numpy()
-        shares = _zonal(layer(Layer.IMAGED_SHARE), in_cells, ["sum", "min"])
-        unfamiliar = np.zeros(len(in_cells))
-        if cells.any_unfamiliar:
-            unfamiliar = _zonal(layer(Layer.UNFAMILIAR), in_cells, ["mean"])["mean"].to_numpy(float)
-    imaged = shares["sum"].to_numpy() * pixels_per_cell_xy.prod()
+        shares = layer(Layer.IMAGED_SHARE)
+        wanted = {"plants": ("sum", layer(Layer.PER_CELL)), "imaged": ("sum", shares), "least": ("min", shares)}
+        wanted |= {"unfamiliar": ("mean", layer(Layer.UNFAMILIAR))} if cells.any_unfamiliar else {}
+        sums = _zonal(in_cells, **wanted).reindex(columns=["plants", "imaged", "least", "unfamiliar"])
+    counts, imaged, least, unfamiliar = sums.to_numpy().T
+    imaged = imaged * pixels_per_cell_xy.prod()
     # A cell does not say which part of it is imaged, so plots on the imagery's edge are measured in pixels.
-    if (on_edge := shares["min"].to_numpy(float) < 0.999).any():
+    if (on_edge := least < 0.999).any():
         valid = _Sliceable(imagery.grid.shape_yx, lambda *slices: imagery.read(*slices)[1].view(np.uint8))
-        imaged[on_edge] = _zonal(valid, in_pixels[on_edge], ["sum"])["sum"]
+        imaged[on_edge] = _zonal(in_pixels[on_edge], imaged=("sum", valid))["imaged"]
     return counts, imaged, np.nan_to_num(unfamiliar)
 
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import pyogrio
 import xarray as xr
 
 from geocount.plots.identifiers import attributes
 from geocount.plots.table import clear_of
+from geocount.plots.vectors import write_layer
 from geocount.seasons.plan import Flight
 from geocount.tables import write_table
 from geocount.views.styles import season_style
@@ -98,7 +98,7 @@ class SeasonResult:
         layer = self.plots.merge(flights.assign(until=following), on=["site", "date"])
         # GeoPackage keeps fid for its own key, which plots would repeat on every date.
         layer = layer.rename(columns=clear_of(layer, ["fid", "geom"]))
-        pyogrio.write_dataframe(layer, path, layer="plots", VERSION="1.2")
+        write_layer(layer, path)
 
     def write_style(self, path: Path) -> None:
         path.write_text(season_style(self.table["count"]))

@@ -1,6 +1,5 @@
 """Drawing exemplars, regions, plants and a trial's corners in Jupyter."""
 
-import warnings
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import shapely
 
 from geocount.errors import OutputError, VectorError
 from geocount.outputs import check_destination, publish
-from geocount.plots.vectors import Vectors, read_features, require_polygons
+from geocount.plots.vectors import Vectors, read_features, require_polygons, write_layer
 from geocount.raster.bands import BandsOption
 from geocount.raster.grid import Grid, apply
 from geocount.raster.imagery import Imagery
@@ -56,14 +55,9 @@ class Labels:
         layers = [layer for layer in LAYERS if getattr(sketch, layer) or layer in self._layers_with_files]
         if not layers:
             raise OutputError(f"Nothing is drawn, so there is nothing to save in {folder}. Display the labels to draw.")
-        # QGIS 3.22 warns of later GeoPackage versions.
-        writers = {
-            f"{layer}.gpkg": partial(self._on_map(getattr(sketch, layer)).to_file, VERSION="1.2") for layer in layers
-        }
+        writers = {f"{layer}.gpkg": partial(write_layer, self._on_map(getattr(sketch, layer))) for layer in layers}
         check_destination(folder, writers, overwrite, inputs=[])
-        # Layers without a CRS are written on purpose.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            publish(folder, writers, marker=next(iter(writers)))
+        publish(folder, writers, marker=next(iter(writers)))
         self._layers_with_files.update(layers)
         self._pad.mark_saved(sketch)
         return folder

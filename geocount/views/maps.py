@@ -30,7 +30,7 @@ def result_figure(scene: Scene, view: str) -> Figure:
     if view == "plots" and scene.plots is None:
         raise OptionError("The plots view needs plots. Count again with plots=.")
     values = scene.counts if view == "plots" else _view_values(scene, view)
-    left, top, right, bottom = box_around(scene.shapes) if view == "plots" else scene.whole_box
+    left, top, right, bottom = box_around(scene.shapes[scene.is_near]) if view == "plots" else scene.whole_box
 
     aspect = np.clip((bottom - top) / (right - left), 0.1, 1.5)
     stacked = aspect < 1 / 1.8
@@ -39,12 +39,12 @@ def result_figure(scene: Scene, view: str) -> Figure:
     extent, paths = tuple(scene.whole_box[[0, 2, 3, 1]]), plot_paths(scene.shapes)
     plain.imshow(scene.overview, extent=extent)
     plain.add_collection(PathCollection(paths, facecolors="none", edgecolors="white", linewidths=_line_width(paths)))
-    _label(plain, scene.shapes, [f"{count:.1f}".replace("nan", "no count") for count in scene.counts])
+    _label(plain, scene, [f"{count:.1f}".replace("nan", "no count") for count in scene.counts])
     overlaid.imshow(scene.overview.convert("L"), extent=extent, cmap="gray", vmin=0, vmax=330)
     if view == "plots":
         colours = plot_colours(values) / 255
         overlaid.add_collection(PathCollection(paths, facecolor=colours, edgecolor="white", lw=_line_width(paths)))
-        _label(overlaid, scene.shapes, scene.names)
+        _label(overlaid, scene, scene.names)
         _legend(overlaid, PLOT_RAMP, np.fmin.reduce(values), np.fmax.reduce(values), "Plants per plot")
     else:
         overlaid.imshow(density_rgba(values, density_top(values)), extent=extent, interpolation="bilinear")
@@ -80,11 +80,11 @@ def _legend(axes: Axes, ramp: tuple[str, ...], low: float, high: float, label: s
     axes.figure.colorbar(scale, ax=axes, shrink=0.8, label=label)
 
 
-def _label(axes: Axes, shapes: np.ndarray, texts: list[str]) -> None:
-    if len(shapes) <= MOST_LABELLED_PLOTS:
+def _label(axes: Axes, scene: Scene, texts: list[str]) -> None:
+    if scene.is_near.sum() <= MOST_LABELLED_PLOTS:
         backing = {"facecolor": "black", "alpha": 0.65, "edgecolor": "none", "pad": 1.5}
-        for (left, top, *_), text in zip(shapely.bounds(shapes), texts, strict=True):
-            if np.isfinite(left):
+        for (left, top, *_), text, is_near in zip(shapely.bounds(scene.shapes), texts, scene.is_near, strict=True):
+            if is_near:
                 axes.text(
                     left, top, text, color="white", va="top", size=9, bbox=backing, clip_on=True, parse_math=False
                 )

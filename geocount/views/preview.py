@@ -11,7 +11,7 @@ from matplotlib.path import Path
 
 from geocount.plots.identifiers import plot_names
 from geocount.plots.table import read_plots
-from geocount.plots.vectors import Features, Vectors, box_around
+from geocount.plots.vectors import Features, Vectors, box_around, near_raster
 from geocount.raster.bands import BandsOption
 from geocount.raster.imagery import Imagery
 from geocount.raster.ortho import Ortho, as_imagery
@@ -45,7 +45,8 @@ def plot_paths(shapes: np.ndarray) -> list[Path]:
 
 def _draw(figure: Figure, imagery: Imagery, plots: Features, plot_id: str | None) -> Figure:
     shapes, names = plots.in_pixels, plot_names(plots, plot_id).astype(str).to_numpy()
-    left, top, right, bottom = box = box_around(shapes)
+    is_near = near_raster(shapes, imagery.grid)
+    left, top, right, bottom = box = box_around(shapes[is_near])
     size_xy = box[2:] - box[:2]
     plot_width = 4 * np.nanmedian(shapely.area(shapes) / shapely.length(shapes)) / 1.5
     longest = int(np.clip(PX_PER_PLOT * size_xy.max() / plot_width, SMALLEST_PX, LARGEST_PX))
@@ -60,8 +61,9 @@ def _draw(figure: Figure, imagery: Imagery, plots: Features, plot_id: str | None
     centres = shapely.bounds(shapes).reshape(-1, 2, 2).mean(axis=1)
     backing = {"facecolor": "black", "alpha": 0.6, "edgecolor": "none", "pad": 1}
     for index in {*range(0, len(shapes), 1 + (len(shapes) - 1) // MOST_LABELS), len(shapes) - 1}:
-        if np.isfinite(centres[index]).all():
+        if is_near[index]:
             x, y = centres[index]
             axes.text(x, y, names[index], color="white", ha="center", va="center", bbox=backing, parse_math=False)
+    axes.set(xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()
     return figure

@@ -97,7 +97,7 @@ def _embedded(image: Image.Image) -> str:
 
 def _heat_map(scene: Scene) -> dict[str, Any]:
     """A path per plot, with its name to point at, or in a large trial a path per colour."""
-    frame, counts = Frame(box_around(scene.shapes, 0.01)), scene.counts
+    frame, counts = Frame(box_around(scene.shapes[scene.is_near], 0.01)), scene.counts
     texts = ["no count" if np.isnan(count) else f"{count:.1f}" for count in counts.tolist()]
     is_named, groups = len(counts) <= MOST_OUTLINED_PLOTS, defaultdict(list)
     for path, colour, name, text in zip(

@@ -7,6 +7,7 @@ import numpy as np
 from PIL.Image import Image
 
 from geocount.engine.job import Job
+from geocount.plots.vectors import near_raster
 from geocount.raster.cells import CellStore, Layer
 from geocount.raster.overview import fitted
 
@@ -30,6 +31,10 @@ class Scene:
     @property
     def whole_box(self) -> np.ndarray:
         return np.array([0, 0, *self.job.imagery.grid.size_xy], float)
+
+    @property
+    def is_near(self) -> np.ndarray:
+        return near_raster(self.shapes, self.job.imagery.grid)
 
     @property
     def density_unit(self) -> str:
