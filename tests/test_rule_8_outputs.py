@@ -43,7 +43,7 @@ def test_the_files_agree_with_each_other_and_with_the_result(field, clean, tmp_p
     layer, table = gpd.read_file(out / "plots.geojson"), pd.read_csv(out / "plots.csv")
     assert "crs" not in json.loads((out / "plots.geojson").read_text())
     assert layer.to_crs(field.plots.crs).hausdorff_distance(field.plots).max() < 2e-4
-    assert list(table.columns[-5:]) == ["count", "area_m2", "density_m2", "coverage", "flags"]
+    assert list(table.loc[:, "count":"flags"]) == ["count", "area_m2", "density_m2", "coverage", "flags"]
     np.testing.assert_allclose(table["count"], result.plots["count"])
     np.testing.assert_allclose(layer["count"], result.plots["count"])
 

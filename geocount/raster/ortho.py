@@ -16,7 +16,8 @@ from geocount.raster.grid import apply, grid_of
 from geocount.raster.imagery import Imagery, interpret
 from geocount.raster.stacks import ArrayStack, BandFiles, FileStack
 
-CHUNK_PX = 2048
+# Any window of an altered array computes the whole chunks under it, so large ones would be decoded many times.
+CHUNK_PX = 1024
 Files = str | Path | Sequence[str | Path]
 Ortho = Files | xr.DataArray
 
