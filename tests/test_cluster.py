@@ -179,6 +179,15 @@ def test_ctrl_c_stops_cleanly(cluster, season, tmp_path, on_cluster):
     assert_unfinished(tmp_path)
 
 
+def test_a_lost_scheduler_is_reported(cluster, season, tmp_path):
+    """It is the last to use the cluster."""
+    client = start_until_blocks(season, tmp_path, 1, "--scheduler", cluster.address)
+    cluster.processes[0].kill()
+    assert client.wait(120) == 1
+    assert "The scheduler has gone" in client.stderr.read()
+    assert not list(tmp_path.rglob("run.json"))
+
+
 def test_a_kill_between_any_two_moves_leaves_no_mixture_that_looks_finished(season, tmp_path, monkeypatch):
     """The folder is listed as it stands after each move of an overwrite, which is what a kill would leave."""
     out, states = shutil.copytree(season[0].with_name("local"), tmp_path / "out"), []

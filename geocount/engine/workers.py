@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from queue import SimpleQueue
@@ -14,6 +14,8 @@ import dask
 from dask.base import get_scheduler
 from dask.local import get_sync
 from dask.system import CPU_COUNT
+
+from geocount.errors import ClusterError
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +70,12 @@ def map_on_scheduler(
         yield from map_on_threads(partial(work, shared), items, on_arrival)
         return
     sent = client.compute(dask.delayed(shared, name=f"job-{uuid4().hex}", traverse=False))
-    yield from _in_order(partial(client.submit, work, sent, pure=False), items, thread_count, on_arrival)
+    try:
+        yield from _in_order(partial(client.submit, work, sent, pure=False), items, thread_count, on_arrival)
+    except CancelledError as error:
+        raise ClusterError(
+            "The scheduler has gone, or cancelled the work. Check the cluster, and run again."
+        ) from error
 
 
 def map_on_threads(
