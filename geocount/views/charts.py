@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib import pyplot
 from matplotlib.dates import ConciseDateFormatter
@@ -52,7 +53,9 @@ def counts_over_time(table: pd.DataFrame, figure: Figure | None = None) -> Figur
         axes.plot(counts.iloc[:, :: 1 + counts.shape[1] // 300], ".-", color="tab:green", alpha=0.35, linewidth=0.8)
         axes.plot(counts.median(axis=1), "o-", color="black")
         axes.set_title(str(site), parse_math=False)
-        axes.set(ylabel="Plants per plot", ylim=(0, None))
+        margin = max((counts.index.max() - counts.index.min()) / 20, pd.Timedelta(days=1))
+        axes.set_xlim(counts.index.min() - margin, counts.index.max() + margin)
+        axes.set(ylabel="Plants per plot", ylim=(0, 1.08 * np.fmax(own["count"].max(), 1)))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
     return figure
 
