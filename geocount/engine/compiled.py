@@ -4,7 +4,8 @@ import io
 import sys
 import threading
 import warnings
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from queue import SimpleQueue
 from types import ModuleType
@@ -69,9 +70,10 @@ class CompiledNetwork:
             self._idle.put(compiled.create_infer_request())
         self._pool = ThreadPoolExecutor(threads)
 
-    def start(self, tiles: Tensor) -> list[Future[np.ndarray]]:
-        """Queue tiles of bytes (tiles, 3, y, x)."""
-        return [self._pool.submit(self._infer, tile[None]) for tile in tiles.numpy()]
+    def start(self, tiles: Tensor) -> Callable[[], np.ndarray]:
+        """Queue tiles of bytes (tiles, 3, y, x). The result waits for their maps."""
+        pending = [self._pool.submit(self._infer, tile[None]) for tile in tiles.numpy()]
+        return lambda: np.stack([tile.result() for tile in pending])
 
     def _infer(self, tile: np.ndarray) -> np.ndarray:
         request = self._idle.get()

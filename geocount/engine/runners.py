@@ -3,24 +3,28 @@
 import pickle
 import threading
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from geocount.engine.captured import CapturedNetwork
 from geocount.engine.compiled import CompiledNetwork
 from geocount.engine.exemplars import ExemplarCrops
 from geocount.errors import ModelError, OptionError
 from geocount.nets.base import Exemplars, Network, normalise
-from geocount.nets.devices import check_device_name, choose_device, half_precision_dtype, tune_attention
+from geocount.nets.devices import check_device_name, choose_device, computing_in, half_precision_dtype, tune_attention
 from geocount.nets.familiarity import Familiarity
 from geocount.nets.tasselnet import TasselNetV4
 from geocount.nets.weights import Model
 
-BATCH_SIZES = {"cpu": 1, "cuda": 64}
+BATCH_SIZES = {"cpu": 1, "cuda": 32}
+COMPILERS = {"cpu": "OpenVINO", "cuda": "CUDA graph"}
 COMPILE_FROM_TILES = 128
 _loading = threading.Lock()
+# For all models: torch captures one graph at a time, and its precision settings are global.
+_using_gpu = threading.Lock()
 # A cluster's client sets these on its workers.
 received_networks: dict[str, bytes] = {}
 gpu_index = 0
@@ -58,27 +62,38 @@ class Runner:
         self.dtype = None if dtype == torch.bfloat16 and not self.network.tolerates_bfloat16 else dtype
         self.default_batch_size = BATCH_SIZES[device.type]
         tune_attention(self.network, self.dtype)
+        if self.dtype == torch.float16:
+            self.network.store_in_float16()
         # One thread computes, with every core or the whole GPU, while the others read.
-        self._computing = threading.Lock()
+        self._computing = _using_gpu if device.type == "cuda" else threading.Lock()
         self.exemplars = lru_cache(maxsize=32)(self._encode)
         self._compiled = lru_cache(maxsize=4)(self._compile)
 
     def repays_compiling(self, tiles: int) -> bool:
-        return self.device.type == "cpu" and tiles >= COMPILE_FROM_TILES
+        return tiles >= COMPILE_FROM_TILES
 
     def describe(self, compiled: bool) -> str:
         precision = str(self.dtype or torch.float32).removeprefix("torch.")
-        return f"{self.device.type}, {'OpenVINO' if compiled else 'torch'}, {precision}"
+        return f"{self.device.type}, {COMPILERS[self.device.type] if compiled else 'torch'}, {precision}"
 
     def _encode(self, crops: ExemplarCrops | None) -> Exemplars | None:
-        """In float32, and once for all tiles."""
+        """Once for all tiles."""
         if crops is None or not isinstance(self.network, TasselNetV4):
             return None
         pixels, sizes_wh = (torch.tensor(part, device=self.device)[None] for part in (crops.pixels, crops.sizes_wh))
-        return self.network.encode_exemplars(normalise(pixels), sizes_wh)
+        with computing_in(None, self.device):
+            return self.network.encode_exemplars(normalise(pixels), sizes_wh)
 
-    def _compile(self, crops: ExemplarCrops | None) -> CompiledNetwork:
-        return CompiledNetwork(self.network, self.exemplars(crops), bfloat16=self.dtype is not None)
+    def _compile(self, crops: ExemplarCrops | None, batch_size: int) -> CompiledNetwork | CapturedNetwork:
+        exemplars = self.exemplars(crops)
+        if self.device.type == "cpu":
+            return CompiledNetwork(self.network, exemplars, bfloat16=self.dtype is not None)
+        try:
+            return CapturedNetwork(partial(self._maps, exemplars), self.network.config.tile_px, batch_size, self.device)
+        except torch.OutOfMemoryError:
+            if batch_size == 1:
+                raise
+        return self._compile(crops, batch_size // 2)
 
     def run(self, tiles: list[np.ndarray], crops: ExemplarCrops | None, batch_size: int, compiled: bool) -> np.ndarray:
         """`Network.maps` of tiles of bytes (y, x, 3)."""
@@ -88,25 +103,27 @@ class Runner:
         np.stack([np.moveaxis(tile, -1, 0) for tile in tiles], out=staged.numpy())
         with self._computing:
             if compiled:
-                pending = self._compiled(crops).start(staged)
+                finish = self._compiled(crops, batch_size).start(staged)
             else:
-                exemplars, batches = self.exemplars(crops), staged.permute(0, 2, 3, 1).split(batch_size)
-                with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
-                    maps = torch.cat([self._run_batch(batch, exemplars) for batch in batches])
-        if compiled:
-            # Waiting outside the lock lets the next block's tiles queue up behind these.
-            maps = torch.from_numpy(np.stack([tile.result() for tile in pending]))
-        if not maps.isfinite().all():
+                exemplars = self.exemplars(crops)
+                finish = torch.cat([self._run_batch(exemplars, batch) for batch in staged.split(batch_size)]).numpy
+        # Waiting outside the lock lets the next block's tiles queue up behind these.
+        maps = finish()
+        if not np.isfinite(maps).all():
             raise ModelError(f"The network overflowed on {self.describe(compiled)}. Add --precision float32.")
-        return maps.cpu().numpy()
+        return maps
 
-    def _run_batch(self, batch: Tensor, exemplars: Exemplars | None) -> Tensor:
+    def _run_batch(self, exemplars: Exemplars | None, batch: Tensor) -> Tensor:
         try:
-            return self.network.maps(normalise(batch.to(self.device, non_blocking=True).contiguous()), exemplars)
+            return self._maps(exemplars, batch.to(self.device, non_blocking=True)).cpu()
         except torch.OutOfMemoryError:
             if len(batch) == 1:
                 raise
-        return torch.cat([self._run_batch(half, exemplars) for half in batch.chunk(2)])
+        return torch.cat([self._run_batch(exemplars, half) for half in batch.chunk(2)])
+
+    def _maps(self, exemplars: Exemplars | None, pixels: Tensor) -> Tensor:
+        with computing_in(self.dtype, self.device):
+            return self.network.maps(normalise(pixels.permute(0, 2, 3, 1).contiguous()), exemplars)
 
 
 @lru_cache(maxsize=6)

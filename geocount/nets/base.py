@@ -1,7 +1,8 @@
 """What the engine and the training loop need from any counting network."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 import torch
 from pydantic import BaseModel, ConfigDict
@@ -34,7 +35,8 @@ class NetworkConfig(BaseModel):
         return self.cell_px
 
 
-class Exemplars(NamedTuple):
+@dataclass(frozen=True)
+class Exemplars:
     """Encoded exemplars. A batch axis of 1 serves every tile of a batch."""
 
     tokens: Tensor
@@ -42,7 +44,7 @@ class Exemplars(NamedTuple):
     sizes_wh: Tensor
     """(batch, shots, 2)"""
 
-    @property
+    @cached_property
     def longest_side_px(self) -> float:
         return float(self.sizes_wh.max())
 
@@ -94,6 +96,9 @@ class Network(nn.Module):
         """The fastest network that computes the same function."""
         return self
 
+    def store_in_float16(self) -> None:
+        """Convert the layers that are faster wholly in 16 bits than under autocast. It can no longer train."""
+
     def for_export(self) -> "Network":
         """The same again, for a CPU runtime that takes one whole tile at a time."""
         return self
@@ -104,9 +109,12 @@ def scale_softplus(layer: nn.Module, gain: float) -> None:
     layer.get_parameter("bias").data += math.log(gain)
 
 
+@cache
+def _byte_statistics(device: torch.device) -> list[Tensor]:
+    return [torch.tensor(values, device=device)[:, None, None] * 255 for values in (IMAGENET_MEAN, IMAGENET_STD)]
+
+
 def normalise(pixels: Tensor) -> Tensor:
     """Turn bytes (..., y, x, 3) into the float32 (..., 3, y, x) that the networks take."""
-    mean, std = (
-        torch.tensor(values, device=pixels.device)[:, None, None] * 255 for values in (IMAGENET_MEAN, IMAGENET_STD)
-    )
+    mean, std = _byte_statistics(pixels.device)
     return (pixels.transpose(-1, -2).transpose(-2, -3) - mean) / std

@@ -1,5 +1,8 @@
 """Which device runs a network, and at what precision."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
 import torch
 from timm.layers import Attention
 from torch import Tensor, nn
@@ -24,6 +27,17 @@ def half_precision_dtype(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
         return torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
+
+
+@contextmanager
+def computing_in(dtype: torch.dtype | None, device: torch.device) -> Iterator[None]:
+    """In 16 bits where they are safe. What stays in float32 keeps all of its bits, which cuDNN by default does not."""
+    with torch.autocast(device.type, dtype, enabled=dtype is not None), ExitStack() as restore:
+        if device.type == "cuda":
+            convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+            restore.callback(setattr, convolutions, "fp32_precision", convolutions.fp32_precision)
+            convolutions.fp32_precision = "ieee"
+        yield
 
 
 def tune_attention(network: nn.Module, dtype: torch.dtype | None) -> None:

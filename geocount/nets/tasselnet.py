@@ -95,6 +95,22 @@ class Prediction(NamedTuple):
     """How much each token resembles the exemplars."""
 
 
+class WhollyHalfBlock(nn.Module):
+    """Autocast keeps the tokens between layers in float32, and moving those takes longer than the arithmetic."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        for layer, scale in ((block.attn.proj, block.ls1), (block.mlp.fc2, block.ls2)):
+            layer.weight.data, layer.bias.data = scale(layer.weight.T).T.contiguous(), scale(layer.bias)
+        block.ls1 = block.ls2 = nn.Identity()
+        self.block = block.half()
+        self.attn, self.norm1 = block.attn, block.norm1
+
+    def forward(self, tokens: Tensor, attn_mask: Tensor | None = None) -> Tensor:
+        with torch.autocast(tokens.device.type, enabled=False):
+            return self.block(tokens.half(), attn_mask=None if attn_mask is None else attn_mask.half())
+
+
 def _blocks(config: TasselNetConfig, depth: int) -> nn.ModuleList:
     norm: Any = partial(nn.LayerNorm, eps=1e-6)
     scale = 1.0 if config.layer_scale else None
@@ -173,11 +189,15 @@ class TasselNetV4(Network):
         if self.config.frozen_depth == 0:
             tokens = self.exemplar_embed(images).flatten(2).transpose(-1, -2)
         else:
-            tokens = self.trunk(images)[:, self.trunk.prefix_tokens :]
+            tokens = self.trunk(images)[:, self.trunk.prefix_tokens :].float()
         side, kept = self.config.exemplar_px // self.config.patch_px, self.config.exemplar_grid
         middle = slice((side - kept) // 2, (side + kept) // 2)
         tokens = tokens.unflatten(1, (side, side))[:, middle, middle].flatten(1, 2)
         return Exemplars(tokens.unflatten(0, crops.shape[:2]), sizes_wh)
+
+    def store_in_float16(self) -> None:
+        for part in (self.trunk, self):
+            part.blocks = nn.ModuleList(map(WhollyHalfBlock, part.blocks))
 
     def scale_counts(self, gain: float) -> None:
         for counter in self.counter.values():
