@@ -17,6 +17,7 @@ import geocount
 from geocount.errors import OutputError, RecipeError
 from geocount.nets.tasselnet import TasselNetConfig
 from geocount.nets.weights import find_model
+from geocount.training import loop
 from geocount.training.catalog import catalog_entry
 from geocount.training.recipe import read_recipe
 from geocount.training.samples import draw_sample
@@ -81,6 +82,15 @@ def test_a_killed_run_resumes_to_the_same_weights(labelled, tmp_path, one_thread
     pd.testing.assert_frame_equal(resumed.history, whole.history)
     torch.testing.assert_close(load_file(resumed.model), load_file(whole.model), rtol=0, atol=0)
     assert not any(name.startswith("trunk.") for name in load_file(whole.model))
+
+
+def test_the_processes_that_feed_a_gpu_draw_the_same_samples(labelled, tmp_path, one_thread, monkeypatch):
+    recipe = QUICK | {"network": "lwdnet", "data": [{"path": labelled}], "simulated": 1, "crops_px": [128]}
+    recipe |= {"steps": 6, "crops_per_scene": 2, "mixed_precision": False}
+    alone = geocount.train(recipe | {"output": tmp_path / "a.safetensors"}, device="cpu", progress=False)
+    monkeypatch.setattr(loop, "drawing_processes", lambda device: 2)
+    forked = geocount.train(recipe | {"output": tmp_path / "b.safetensors"}, device="cpu", progress=False)
+    torch.testing.assert_close(load_file(forked.model), load_file(alone.model), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(("name", "crop_px"), [("lwdnet", 128), ("tasselnetv4-vit-b", 128)])

@@ -18,11 +18,12 @@ from geocount.nets.tasselnet import PAPER_CONFIG, TasselNetConfig, TasselNetV4
 from geocount.nets.weights import ModelInfo, build_network, find_model, save_model
 from geocount.progress import progress_bar
 from geocount.training.batches import SamplePool
+from geocount.training.draws import Draws, drawing_processes
 from geocount.training.losses import weighted_loss
 from geocount.training.optimiser import descend, optimiser_and_schedule
 from geocount.training.recipe import Recipe, parse_recipe, read_recipe
 from geocount.training.samples import Sample, draw_sample
-from geocount.training.sources import SIMULATED, SceneSource, scene_sources, typical_plant
+from geocount.training.sources import SceneSource, scene_sources, typical_plant
 from geocount.views.charts import save_learning_curves
 
 NEW_NETWORKS: dict[str, TasselNetConfig | LWDNetConfig] = {
@@ -53,23 +54,25 @@ def train(
     trainer = Trainer(parsed, choose_device(device))
     trainer.resume(discard_other_recipe=overwrite)
     with progress_bar("Training", parsed.steps, progress, done=trainer.step) as advance:
-        while trainer.step < parsed.steps:
-            advance(trainer.train_round())
+        for samples in trainer.draws.rounds(trainer.step):
+            advance(trainer.train_round(samples))
     return trainer.finish()
 
 
 class Trainer:
-    """Each round is seeded by its number and ends in a checkpoint, so a resumed run is the same run."""
+    """Each round is seeded by its place and ends in a checkpoint, so a resumed run is the same run."""
 
     def __init__(self, recipe: Recipe, device: torch.device) -> None:
         self.recipe, self.device = recipe, device
         self.folder = recipe.output.with_suffix(".run")
         torch.manual_seed(recipe.seed)
         self.network, config = _starting_point(recipe)
-        self.crops_px = recipe.crops_px or [config.tile_px]
-        _check_crops(self.crops_px, self.network)
-        self.sources, held_out = scene_sources(recipe, isinstance(self.network, TasselNetV4))
-        self.info = _model_info(config, recipe, self.sources)
+        crops_px = recipe.crops_px or [config.tile_px]
+        _check_crops(crops_px, self.network)
+        processes = drawing_processes(device)
+        sources, held_out = scene_sources(recipe, isinstance(self.network, TasselNetV4), read_ahead=processes > 0)
+        self.info = _model_info(config, recipe, sources)
+        self.draws = Draws(recipe, sources, config, crops_px, processes)
 
         self.dtype = half_precision_dtype(device) if recipe.mixed_precision else None
         tune_attention(self.network.to(device, memory_format=torch.channels_last), self.dtype)  # type: ignore[call-overload]
@@ -81,7 +84,7 @@ class Trainer:
         self.validation = {
             source.name: self._pool(
                 [
-                    draw_sample(source.draw(rng), self.info.config, self.crops_px[0], rng, augment=False)
+                    draw_sample(source.draw(rng), config, crops_px[0], rng, augment=False)
                     for _ in range(recipe.validation_crops)
                 ]
             )
@@ -91,15 +94,11 @@ class Trainer:
         self.history: list[dict[str, float]] = []
         self.recent_losses: list[float] = []
 
-    def train_round(self) -> int:
-        """Draw fresh samples, pass over them, and return the number of steps taken."""
+    def train_round(self, samples: list[Sample]) -> int:
+        """Pass over fresh samples, and return the number of steps taken."""
         recipe, first_step = self.recipe, self.step
-        round_index = first_step // (recipe.steps_per_round * recipe.passes)
-        rng = np.random.default_rng([recipe.seed, 1, round_index])
-        crop_px = self.crops_px[round_index % len(self.crops_px)]
-        batch_size = max(1, round(recipe.batch_size * (self.crops_px[0] / crop_px) ** 2))
-        batches = min(recipe.steps_per_round, recipe.steps - first_step)
-        pool = self._pool([self._draw(crop_px, rng) for _ in range(batches * batch_size)])
+        rng = np.random.default_rng([recipe.seed, 2, first_step])
+        pool, batches = self._pool(samples), min(recipe.steps_per_round, recipe.steps - first_step)
 
         self.network.train()
         if first_step >= FREEZE_NORMS_FROM * recipe.steps:
@@ -119,15 +118,6 @@ class Trainer:
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None)
-
-    def _draw(self, crop_px: int, rng: np.random.Generator) -> Sample:
-        scene, intruder = _choose(self.sources, rng).draw(rng), None
-        if scene.kind and rng.random() < self.recipe.mosaic:
-            other = _choose([source for source in self.sources if source.name != SIMULATED], rng).draw(rng)
-            # Without exemplars, every labelled plant is one to count.
-            is_foreign = isinstance(self.network, TasselNetV4) or not len(other.species[0])
-            intruder = other if other.kind != scene.kind and is_foreign else None
-        return draw_sample(scene, self.info.config, crop_px, rng, intruder=intruder, overhang=self.recipe.overhang)
 
     def _take_step(self, pool: SamplePool, batch: list[int], pass_index: int) -> None:
         total = 0.0
@@ -182,7 +172,9 @@ class Trainer:
             {name: str(value.resolve()) if isinstance(value, Path) else value for name, value in source}
             for source in self.recipe.data
         ]
-        return repr((self.recipe.model_dump(exclude={"output", "data", "start_from"}), data, self.info))
+        # Checkpoints of recipes that lack this field must still match.
+        unset = {"crops_per_scene"} if self.recipe.crops_per_scene == 1 else set()
+        return repr((self.recipe.model_dump(exclude={"output", "data", "start_from", *unset}), data, self.info))
 
     def resume(self, discard_other_recipe: bool) -> None:
         path = self.folder / "checkpoint.pt"
@@ -203,11 +195,6 @@ class Trainer:
         (self.folder / "best.safetensors").replace(self.recipe.output)
         (self.folder / "checkpoint.pt").unlink()
         return Training(self.recipe.output, pd.DataFrame(self.history))
-
-
-def _choose(sources: list[SceneSource], rng: np.random.Generator) -> SceneSource:
-    weights = np.array([source.weight for source in sources])
-    return sources[rng.choice(len(sources), p=weights / weights.sum())]
 
 
 def _starting_point(recipe: Recipe) -> tuple[Network, TasselNetConfig | LWDNetConfig]:

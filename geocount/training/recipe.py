@@ -83,6 +83,7 @@ class Recipe(Section):
     mosaic: float = Field(0, ge=0, le=1)
     overhang: float = Field(0.7, ge=0, lt=1)
     crops_px: list[PositiveInt] = []
+    crops_per_scene: PositiveInt = 1
     passes: PositiveInt = 1
     mixed_precision: bool = True
     steps_per_round: PositiveInt = 24

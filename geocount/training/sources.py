@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cache, partial
 
 import numpy as np
 
+from geocount.engine.workers import map_on_threads
 from geocount.errors import RecipeError
 from geocount.raster.ortho import as_imagery
 from geocount.training.formats import read_dataset
@@ -27,8 +28,10 @@ class SceneSource:
     pixel_size_m: float | None = None
 
 
-def scene_sources(recipe: Recipe, needs_exemplars: bool) -> tuple[list[SceneSource], list[SceneSource]]:
-    """The training sources and the validation sources."""
+def scene_sources(
+    recipe: Recipe, needs_exemplars: bool, read_ahead: bool
+) -> tuple[list[SceneSource], list[SceneSource]]:
+    """The training sources and the validation sources. Images that are read ahead are shared by forked processes."""
     training: list[SceneSource] = []
     validation: list[SceneSource] = []
     materials = []
@@ -38,6 +41,8 @@ def scene_sources(recipe: Recipe, needs_exemplars: bool) -> tuple[list[SceneSour
         if source.validate_by == "image":
             images = [replace(image, group="") for image in images]
         load = _scene_loader(images, source, name)
+        if read_ahead:
+            list(map_on_threads(load, range(min(len(images), CACHED_IMAGES))))
         pixel_m = as_imagery(images[0].path).grid.pixel_size_m
         pixel_size_m = None if pixel_m is None else float(np.sqrt(pixel_m.prod()))
         held_out = set() if source.negative else _validation_groups(images, source, name, recipe.seed)
@@ -120,9 +125,9 @@ def _scene_loader(images: list[LabelledImage], source: DataSource, name: str) ->
     # LWDNet counts a whole flight at one scale, so it must learn from images whose plants run large or small.
     typical_px = None if source.mixed_scales else float(np.median(sides)) if len(sides) else source.plant_px
 
-    @lru_cache(CACHED_IMAGES)
     def load(index: int) -> Scene:
         kind = _group(images[index]) if source.kind == "group" else source.kind or name
         return Scene(images[index].read_pixels(), [plants[index]], kind, typical_px)
 
-    return load
+    kept = cache(load)
+    return lambda index: (kept if index < CACHED_IMAGES else load)(index)
