@@ -52,7 +52,8 @@ def test_the_citrus_mass_sits_on_the_trees():
 
 
 @pytest.mark.parametrize(
-    ("seed", "pair"), enumerate([(forms.rosette, forms.cereal), (forms.crown, forms.tuft), (forms.bush, forms.head)])
+    ("seed", "pair"),
+    [(0, (forms.rosette, forms.cereal)), (1, (forms.crown, forms.tuft)), (2, (forms.bush, forms.head))],
 )
 def test_boxing_one_of_two_simulated_species_counts_that_one(tmp_path, seed, pair):
     rng = np.random.default_rng(seed)

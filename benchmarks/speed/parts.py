@@ -44,10 +44,10 @@ def bare_tile_rate(shop, model):
     """Tiles per second through the runner alone, on the path that a large job takes."""
     job = job_for(shop, model, shop.mosaic(LARGE))
     side = job.spec.model.info.config.tile_px
-    tiles = [np.moveaxis(shop.field[:, :side, :side], 0, -1)] * max(
-        16 * CPU_COUNT, 8 * job.spec.runner().default_batch_size
-    )
-    rate = len(tiles) / fastest(lambda: job.run_network(tiles), repeats=4)
+    tiles = [np.moveaxis(shop.field[:, :side, :side], 0, -1)] * (64 if shop.device == "cuda" else 16)
+    blocks = [tiles] * CPU_COUNT * (8 if shop.device == "cuda" else 1)
+    with ThreadPoolExecutor(CPU_COUNT) as pool:
+        rate = len(blocks) * len(tiles) / fastest(lambda: list(pool.map(job.run_network, blocks)), repeats=4)
     print(f"bare {job.spec.model.info.config.network} on {job.runtime}: {rate:.1f} tiles/s")
     return rate
 

@@ -4,17 +4,24 @@ Launched one by one, each of its hundreds of kernels would wait for the interpre
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
 
+@cache
+def _stream_of(device: torch.device) -> torch.cuda.Stream:
+    """cuBLAS keeps a workspace for each stream that it has met."""
+    return torch.cuda.Stream(device)
+
+
 class CapturedNetwork:
     """`maps` takes bytes (batch, 3, y, x) on the device, and must never wait for a value from it."""
 
     def __init__(self, maps: Callable[[Tensor], Tensor], tile_px: int, batch_size: int, device: torch.device) -> None:
-        self._stream, self._graph = torch.cuda.Stream(device), torch.cuda.CUDAGraph()
+        self._stream, self._graph = _stream_of(device), torch.cuda.CUDAGraph()
         self._stream.wait_stream(torch.cuda.current_stream(device))
         with torch.cuda.device(device), torch.cuda.stream(self._stream):
             self._pixels = torch.zeros((batch_size, 3, tile_px, tile_px), dtype=torch.uint8, device=device)

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ class Job:
         self.run_network(tiles)
         return (time.perf_counter() - started) / len(tiles)
 
-    @property
+    @cached_property
     def pixels_per_cell_xy(self) -> np.ndarray:
         return self.imagery.grid.size_xy / self.cell_grid.size_xy
 
@@ -91,13 +92,14 @@ class Job:
         patch = read_patch(self.imagery, self.box_on_raster(block), step_xy, NODATA_COLOUR)
 
         tiles, places = [], []
-        for (row, column), is_wanted in zip(product(block.rows, block.columns), wanted.ravel(), strict=True):
+        fades = product(map(down.weights, block.rows), map(across.weights, block.columns))
+        for (row, column), fade, is_wanted in zip(product(block.rows, block.columns), fades, wanted.flat, strict=True):
             if not is_wanted:
                 continue
             pixels, valid = patch.cut(self.box_on_raster(tile_block(row, column)), (config.tile_px,) * 2)
             y, x = down.start(row) - top, across.start(column) - left
             place = canvas[:, y : y + down.tile, x : x + across.tile]
-            weights = np.outer(down.weights(row), across.weights(column))
+            weights = np.outer(*fade)
             imaged = weights * _cell_means(valid, config.cell_px)
             place[-2:] += (imaged, weights)
             if imaged.any():

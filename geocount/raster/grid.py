@@ -119,7 +119,9 @@ class Grid:
             (np.arange(part.start, part.stop) + 0.5) / size
             for part, size in zip((rows, columns), self.shape_yx, strict=True)
         )
-        return np.column_stack([1 - down, down]) @ self._corner_areas_m2 @ np.vstack([1 - across, across])
+        # A matrix product would wake BLAS's threads, which then spin beside those that count.
+        top, bottom = self._corner_areas_m2[:, :1] + np.diff(self._corner_areas_m2) * across
+        return top + (bottom - top) * down[:, None]
 
     def label(self, array: xr.DataArray) -> xr.DataArray:
         """Give an array with dimensions y and x this grid's coordinates, as rioxarray writes them."""

@@ -1,5 +1,6 @@
 """The samples of each round of training. Every batch has its own seed, so any process can draw it."""
 
+import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -44,9 +45,18 @@ class Draws(Dataset):
         keys = ((number, batch) for number, batches in rounds for batch in range(batches))
         drawn: Iterator = map(self.__getitem__, keys)
         if self.processes:
-            ahead = recipe.steps_per_round // self.processes + 2
-            options = {"num_workers": self.processes, "prefetch_factor": ahead, "multiprocessing_context": "fork"}
-            drawn = iter(DataLoader(self, None, sampler=keys, collate_fn=lambda batch: batch, **options))  # type: ignore[arg-type]
+            loader = DataLoader(
+                self,
+                batch_size=None,
+                sampler=keys,
+                collate_fn=lambda batch: batch,
+                num_workers=self.processes,
+                prefetch_factor=recipe.steps_per_round // self.processes + 2,
+                multiprocessing_context="fork",
+                # The process that trains comes first.
+                worker_init_fn=lambda _: os.nice(10),  # type: ignore[arg-type]
+            )
+            drawn = iter(loader)
         for _, batches in rounds:
             yield list(chain.from_iterable(map(_unless_failed, islice(drawn, batches))))
 
