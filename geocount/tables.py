@@ -25,7 +25,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 SEPARATORS = ",;\t|"
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "-", ".")
 HEADER_SEARCH_ROWS = 50
-_GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 # Thousands are certain when they are set off by a space, or by another mark than the decimals.
 _GROUPED = re.compile(r"[+-]?\d{1,3}([\s.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+|(?<=\s\d{3}))")
 
@@ -56,7 +56,7 @@ class Row:
 
     def number(self, column: str) -> float:
         text = self.text(column)
-        if self.table.decimal_mark not in text and _GROUPED_OR_DECIMAL.fullmatch(text):
+        if self.table.decimal_mark not in text and GROUPED_OR_DECIMAL.fullmatch(text):
             raise self.error(f"{column} is '{text}', which may be thousands or decimals. Save it without grouping")
         grouped = _GROUPED.fullmatch(text)
         try:
@@ -175,7 +175,7 @@ def _rows(name: str, error_type: type[GeocountError], separator: str, from_heade
     if repeated := {key for key in header if key and header.count(key) > 1}:
         raise error_type(f"{name} has the column {min(repeated)} twice. Keep one.")
     numbers = [cell for _, cells in body for cell in cells if re.fullmatch(r"[+-]?\d+[.,]\d+", cell)]
-    marks = {"," if "," in cell else "." for cell in numbers if not _GROUPED_OR_DECIMAL.fullmatch(cell)}
+    marks = {"," if "," in cell else "." for cell in numbers if not GROUPED_OR_DECIMAL.fullmatch(cell)}
     # Where no number settles it, only a comma-separated file can be trusted to use the point.
     decimal_mark = marks.pop() if len(marks) == 1 else "." if separator == "," else "?"
     table = Table(name, titles, error_type, decimal_mark)

@@ -154,6 +154,12 @@ def test_a_book_needs_plots(dots):
         count(dots, "book.csv", plots=None)
 
 
+def test_seeds_and_sown_area_in_text_fields_of_the_plots_give_emergence(dots):
+    plots = on_map([(0, 0, 240, 192)] * 4, seeds=["400", " 800", "1.200", None], sown_m2="9,22")
+    emergence = geocount.count(dots, model=stand_in(), plots=plots).plots["emergence_pct"]
+    assert emergence.to_numpy() == pytest.approx([40, 20, np.nan, np.nan], rel=0.01, nan_ok=True)
+
+
 def test_emergence_follows_the_area_counted(tmp_path):
     mask = np.ones((192, 240), bool)
     mask[:60, 200:] = False

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from geocount.tables import column_key
+from geocount.tables import GROUPED_OR_DECIMAL, column_key
 
 # Names such as seed_count are left out, because they also name what is harvested.
 SEED_COLUMNS: tuple[str, ...] = (
@@ -20,10 +20,19 @@ SEED_COLUMNS += ("n_seeds", "no_of_seeds", "number_of_seeds", "seeds")
 SOWN_AREA_COLUMNS = ("sown_m2", "sown_area_m2")
 
 
+def _as_numbers(values: pd.Series) -> np.ndarray:
+    """New fields in QGIS, and those joined from a CSV, are text. 1.200 could be two numbers, so it is none."""
+    if not pd.api.types.is_any_real_numeric_dtype(values):
+        texts = values.astype("string").str.strip()
+        certain = ~texts.str.fullmatch(GROUPED_OR_DECIMAL.pattern, na=True)
+        values = pd.to_numeric(texts.where(certain).str.replace(",", "."), errors="coerce")
+    return values.to_numpy(float, na_value=np.nan)
+
+
 def _numbers(plots: pd.DataFrame, names: Sequence[str]) -> np.ndarray | None:
     """The first such column with any positive numbers."""
-    numeric = {column_key(str(name)): values for name, values in plots.select_dtypes("number").items()}
-    columns = (numeric[key].to_numpy(float, na_value=np.nan) for key in map(column_key, names) if key in numeric)
+    by_key = {column_key(str(name)): values for name, values in plots.items()}
+    columns = (_as_numbers(by_key[key]) for key in map(column_key, names) if key in by_key)
     return next((np.where(values > 0, values, np.nan) for values in columns if (values > 0).any()), None)
 
 
