@@ -1,8 +1,11 @@
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from geocount.nets.lwdnet import CoordinateAttention, Upsampler, reassemble
 from geocount.nets.weights import find_model
+from geocount.nets.winograd import WinogradConv
 
 
 def test_it_is_the_size_of_the_papers_network():
@@ -17,6 +20,14 @@ def test_folding_keeps_the_function():
     images = torch.randn(2, 3, 96, 128, generator=torch.Generator().manual_seed(0))
     assert network(images).shape == (2, 12, 16)
     torch.testing.assert_close(network.for_inference()(images), network(images), rtol=1e-3, atol=1e-7)
+
+
+@given(st.integers(1, 5), st.integers(1, 9), st.integers(1, 9))
+def test_winograds_convolution_is_the_plain_one(patches, inputs, outputs):
+    torch.manual_seed(0)
+    conv, features = torch.nn.Conv2d(inputs, outputs, 3, padding=1), torch.randn(1, inputs, 4 * patches, 4 * patches)
+    winograd = WinogradConv(conv.weight, conv.bias, 4 * patches)
+    torch.testing.assert_close(winograd(features), conv(features), rtol=0, atol=5e-5)
 
 
 def test_training_through_the_fold_gives_the_same_gradients():
