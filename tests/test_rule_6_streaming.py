@@ -10,7 +10,7 @@ from support import dotted, lattice, on_map, stand_in, write_raster
 import geocount
 from geocount.engine import finishing, graph
 from geocount.raster import resample
-from geocount.raster.stacks import FileStack
+from geocount.raster.files import FileStack
 
 
 def peak_bytes(work):

@@ -20,8 +20,8 @@ from geocount.engine.workers import wait_for_a_worker
 from geocount.errors import ClusterError, RasterError
 from geocount.locations import without_credentials
 from geocount.nets.weights import Model
+from geocount.raster.arrays import ArrayStack
 from geocount.raster.imagery import Imagery
-from geocount.raster.stacks import ArrayStack
 
 CONNECT_SECONDS = 10
 _sending = threading.Lock()

@@ -9,10 +9,10 @@ import shapely
 
 from geocount.errors import VectorError
 from geocount.plots.vectors import Vectors, read_features, require_polygons
+from geocount.raster.files import is_turned, open_dataset
 from geocount.raster.imagery import Imagery
 from geocount.raster.ortho import as_imagery
 from geocount.raster.resample import read_picture
-from geocount.raster.stacks import is_turned, open_dataset
 from geocount.tables import Row, read_table
 
 BOX_COLUMNS = ("xmin", "ymin", "xmax", "ymax")

@@ -14,8 +14,8 @@ from exactextract.raster import NumPyRasterSource
 from rasterio.windows import Window
 
 from geocount.raster.cells import CellStore, Layer
+from geocount.raster.files import GDAL_OPTIONS
 from geocount.raster.imagery import Imagery
-from geocount.raster.stacks import GDAL_OPTIONS
 
 # A plot that only borders the imagery picks up a sliver of the pixels along its edge.
 SLIVER_PX = 0.25

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from geocount.errors import OptionError, RasterError
-from geocount.raster.stacks import BandFiles, Stack
+from geocount.raster.files import BandFiles
+from geocount.raster.stacks import Stack
 
 COLOURS = ("red", "green", "blue")
 BandsOption = str | Sequence[int] | None

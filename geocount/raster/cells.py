@@ -20,8 +20,8 @@ from rasterio.windows import Window
 
 from geocount.errors import OutputError
 from geocount.locations import TemporaryFolder
+from geocount.raster.files import GDAL_OPTIONS
 from geocount.raster.grid import Grid
-from geocount.raster.stacks import GDAL_OPTIONS
 
 DENSITY_FORMAT = 1
 

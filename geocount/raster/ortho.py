@@ -10,11 +10,12 @@ import numpy as np
 import xarray as xr
 
 from geocount.errors import RasterError
+from geocount.raster.arrays import ArrayStack
 from geocount.raster.bands import COLOURS, BandsOption
 from geocount.raster.exposure import Levels
+from geocount.raster.files import BandFiles, FileStack
 from geocount.raster.grid import apply, grid_of
 from geocount.raster.imagery import Imagery, interpret
-from geocount.raster.stacks import ArrayStack, BandFiles, FileStack
 
 # Any window of an altered array computes the whole chunks under it, so large ones would be decoded many times.
 CHUNK_PX = 1024

@@ -12,8 +12,8 @@ from PIL import Image
 from rasterio.features import geometry_mask
 
 from geocount.errors import LabelError
+from geocount.raster.files import is_turned, open_dataset
 from geocount.raster.ortho import as_imagery
-from geocount.raster.stacks import is_turned, open_dataset
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from rasterio.enums import Resampling
 from rasterio.windows import Window
 
 from geocount.raster.cells import CellStore, Layer
+from geocount.raster.files import open_dataset
 from geocount.raster.imagery import Imagery
-from geocount.raster.stacks import open_dataset
 from geocount.views.colours import density_rgba, density_top, plot_colours
 from geocount.views.imagery_map import ImageryMap, View
 from geocount.views.styles import DENSITY_RAMP, PLOT_RAMP

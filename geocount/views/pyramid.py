@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from rasterio.windows import Window
 
+from geocount.raster.files import FileStack, open_dataset
 from geocount.raster.grid import Slices
 from geocount.raster.imagery import Imagery
 from geocount.raster.resample import read_patch, read_picture
-from geocount.raster.stacks import FileStack, open_dataset
 
 BACKGROUND = (221, 221, 221)
 # A copy of the whole raster stays in memory, with at most this many pixels along a side.
