@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 Metres: TypeAlias = str | float | Sequence[float]
 MAX_PLOTS = 1_000_000
+ROUGH_DEGREES = 30
 
 
 def grid(
@@ -61,7 +62,8 @@ def grid(
         first_id: The first plot's number.
         id_step: Start each range or row this much higher, as in 101, 102, … 201, 202.
         plot_size: Length and width in metres.
-        rotation: With `plot_size`, the crop rows' bearing from true north. The trial lies ahead and to the right.
+        rotation: The crop rows' bearing from true north. With `plot_size`, the trial lies ahead and to the right.
+            With four corners a rough one will do, and tells ranges from rows whatever the corners' order.
         alleys: Metres between the plots' ends, and between their sides.
         buffer: Metres to leave uncounted at each end, and at each side.
         ortho: Imagery for `nudge`, and for a numbered preview beside `out`.
@@ -107,15 +109,14 @@ def grid(
     plots = gpd.GeoDataFrame(columns, geometry=drawn.layer(shapes))
 
     length, width = layout.sizes(sown).mean(axis=1).tolist()
-    if width > 1.2 * length and plot_size is None:
+    if width > 1.2 * length and plot_size is None and rotation is None:
         log.warning(
             "The plots come out %.1f times as wide as they are long. If ranges and rows are swapped, %s --transpose.",
             width / length,
             "leave out" if transpose else "add",
         )
     moved = field - rough
-    measures = {"plot_length_m": length, "plot_width_m": width}
-    measures["bearing"] = float(np.degrees(np.arctan2(*(field[2] + field[3] - field[0] - field[1]))) % 360)
+    measures = {"plot_length_m": length, "plot_width_m": width, "bearing": _bearing(field)}
     if nudge:
         measures |= dict(zip(("moved_east_m", "moved_north_m"), moved.mean(axis=0).tolist(), strict=True))
         measures["moved_at_most_m"] = float(np.linalg.norm(moved, axis=1).max())
@@ -148,15 +149,37 @@ def _outline(
     alleys_m: np.ndarray,
 ) -> np.ndarray:
     if plot_size is None:
-        if rotation is not None:
-            raise OptionError("--rotation needs --plot-size. Four corners give the rotation themselves.")
-        return drawn.quad()[[0, 3, 2, 1] if transpose else slice(None)]
+        return _with_a_range_first(drawn, transpose, rotation)
     if len(drawn.xy) != 1 or transpose:
         raise OptionError(f"--plot-size takes one corner and no --transpose, and {drawn.name} has {len(drawn.xy)}.")
     size_m = _metres(plot_size, "--plot-size")
     if not size_m.all() or not np.isfinite(rotation or 0):
         raise OptionError(f"Plots of {plot_size} m at {rotation or 0}° cannot be drawn. Give a length and a width.")
     return layout.rectangle(drawn.xy[0], rotation or 0, *(counts * (size_m + alleys_m) - alleys_m))
+
+
+def _with_a_range_first(drawn: Corners, transpose: bool, rotation: float | None) -> np.ndarray:
+    quad = drawn.quad()
+    readings = (quad, quad[[0, 3, 2, 1]])
+    if rotation is None and not drawn.may_be_reversed:
+        return readings[transpose]
+    bearings = np.array([round(_bearing(each * (1, -1 if drawn.is_y_down else 1))) % 180 for each in readings])
+    choice = "the crop rows' bearing from north: {:.0f} or {:.0f}".format(*bearings)
+    if rotation is None:
+        raise OptionError(
+            f"The format of {drawn.name} may have reversed the order of its corners, which would swap ranges and "
+            f"rows. Give --rotation, {choice}."
+        )
+    if transpose:
+        raise OptionError("--rotation tells ranges from rows already. Leave out --transpose.")
+    misses = np.abs((bearings - rotation + 90) % 180 - 90)
+    if not misses.min() <= min(ROUGH_DEGREES, misses.max() / 2):
+        raise OptionError(f"--rotation is {rotation:g}, which is along no side of {drawn.name}. Give {choice}.")
+    return readings[misses.argmin()]
+
+
+def _bearing(field: np.ndarray) -> float:
+    return float(np.degrees(np.arctan2(*(field[2] + field[3] - field[0] - field[1]))) % 360)
 
 
 def _nudged(rough: np.ndarray, drawn: Corners, imagery: Imagery, ranges: int, rows: int, keep_size: bool) -> np.ndarray:

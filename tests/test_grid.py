@@ -93,10 +93,21 @@ def test_corners_are_those_of_the_outer_plots():
     assert plots.attrs == pytest.approx({"plot_length_m": 4.5, "plot_width_m": 1.8, "bearing": 180}, abs=1e-4)
 
 
-def test_a_polygon_that_its_format_may_have_reversed_is_mentioned(tmp_path, caplog):
-    gpd.GeoSeries([shapely.Polygon(ORIGIN + FIELD[::-1])], crs=UTM).to_file(tmp_path / "field.shp")
-    geocount.grid(tmp_path / "field.shp", ranges=2, rows=3)
-    assert "may have reversed" in caplog.text
+@pytest.mark.parametrize(
+    ("name", "order", "options"),
+    [("field.shp", [1, 0, 3, 2], {}), ("field.geojson", [0, 1, 2, 3], {"RFC7946": "YES", "COORDINATE_PRECISION": 12})],
+)
+def test_a_polygon_that_its_format_reversed_needs_the_rows_bearing(tmp_path, name, order, options):
+    gpd.GeoSeries([shapely.Polygon(ORIGIN + FIELD[order])], crs=UTM).to_file(tmp_path / name, **options)
+    with pytest.raises(GeocountError, match=r"may have reversed.*--rotation.*90 or 0"):
+        geocount.grid(tmp_path / name, ranges=2, rows=3)
+    plots = geocount.grid(tmp_path / name, ranges=2, rows=3, rotation=165).to_crs(UTM)
+    assert plots.geom_equals_exact(geocount.grid(points(FIELD[order]), ranges=2, rows=3), 1e-3).all()
+
+
+def test_a_polygon_that_winds_against_its_formats_rule_is_as_drawn(tmp_path):
+    gpd.GeoSeries([shapely.Polygon(ORIGIN + FIELD)], crs=UTM).to_file(tmp_path / "field.geojson")
+    assert as_seen(geocount.grid(tmp_path / "field.geojson", ranges=2, rows=3), 2).tolist() == [[1, 2, 3], [4, 5, 6]]
 
 
 def test_numbered_eastings_around_a_clipped_raster(dots, tmp_path):
@@ -135,7 +146,8 @@ def test_surveyed_corners_in_a_table(tmp_path):
         (FIELD, {"alleys": "-1"}, "Give metres"),
         (FIELD, {"alleys": "300mm"}, "Give metres"),
         (FIELD, {"id_step": 2}, "a range has 3 plots"),
-        (FIELD, {"rotation": 10}, "needs --plot-size"),
+        (FIELD, {"rotation": 45}, "along no side"),
+        (FIELD, {"rotation": 0, "transpose": True}, "Leave out --transpose"),
         (FIELD, {"plot_size": (5, 2)}, "takes one corner"),
         (FIELD, {"nudge": True}, "--ortho"),
         (FIELD, {"out": "plots.shp"}, ".gpkg or .geojson"),

@@ -106,6 +106,7 @@ def awkward(archive, trial, tmp_path_factory):
     plots = on_map([(x, 0, x + 50, 50) for x in range(0, 400, 100)], plot_id=list("ABCD"))
     plots.to_file(folder / "plots.gpkg")
     plots.to_file(folder / "earlier/plots.geojson")
+    plots[:1].to_file(folder / "outline.shp")
     runs = in_qgis(folder, "workflows.awkward", archive=archive, program=program, ortho=trial.ortho)
     for seen in (folder / "seen").iterdir():
         layers = {path.stem: gpd.read_file(path) for path in seen.glob("*.gpkg")}
@@ -127,6 +128,11 @@ def test_the_grids_fields_become_its_options(awkward):
         "--plot-size=5.0,1.5 --rotation=-12.5 --buffer=0.0,0.1"
     )
     assert set(options(awkward["grid"])) == set(expected.split())
+
+
+def test_only_an_outline_that_may_be_reversed_needs_a_bearing(awkward):
+    assert options(awkward["scratch_outline"]) == options(awkward["geopackage_outline"])
+    assert "--rotation=0" in options(awkward["outline_with_bearing"])
 
 
 def test_values_that_start_with_a_dash_stay_values(awkward):
@@ -167,6 +173,7 @@ def test_messages_name_layers_and_fields(awkward):
         ("not_a_program", "book.csv: Permission denied"),
         ("empty", "“Nothing yet” has no features"),
         ("other_crs", "“Flight” has another CRS in QGIS"),
+        ("shapefile_outline", "“Boundary” may have reversed the order"),
         ("own_input", "“Earlier counts” is an input"),
         ("own_selection", "“Earlier counts” is an input"),
         ("being_edited", "“Earlier counts”, which is in use"),

@@ -25,7 +25,8 @@ def grid(
         str | None, Option(metavar="LENGTH,WIDTH", help="In metres. --corners is then one point.")
     ] = None,
     rotation: Annotated[
-        float | None, Option(metavar="DEGREES", help="With --plot-size, the crop rows' bearing from true north.")
+        float | None,
+        Option(metavar="DEGREES", help="The crop rows' bearing from true north. With four corners, roughly."),
     ] = None,
     alleys: Annotated[str, Option(metavar="ENDS,SIDES", help="Metres between plots.")] = "0",
     buffer: Annotated[str, Option(metavar="ENDS,SIDES", help="Metres to leave uncounted inside each plot.")] = "0",

@@ -1,6 +1,5 @@
 """A trial's corners, as someone drew or surveyed them, in ground metres."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,12 +15,10 @@ from geocount.plots.vectors import Vectors, read_features, read_layer
 from geocount.raster.imagery import Imagery
 from geocount.tables import TABLE_SUFFIXES, read_table
 
-log = logging.getLogger(__name__)
-
 EAST, NORTH = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
 MAP_COLUMNS = [(*EAST, "easting", "x"), (*NORTH, "northing", "y")]
-# These formats prescribe which way a polygon winds.
-REWINDING_SUFFIXES = (".shp", ".zip", ".geojson", ".json", ".kml")
+# These formats prescribe which way a polygon winds, so a writer may have reversed it.
+IS_ANTICLOCKWISE = {".shp": False, ".zip": False, ".geojson": True, ".json": True, ".kml": True, ".kmz": True}
 LARGEST_TRIAL_M = 20_000
 
 
@@ -33,6 +30,7 @@ class Corners:
     crs: pyproj.CRS | None
     _ground_crs: pyproj.CRS | None
     _metres_per_unit: float
+    may_be_reversed: bool
     is_y_down: bool = False
     """As in a photograph's pixels."""
 
@@ -65,12 +63,8 @@ def read_corners(source: Vectors, imagery: Imagery | None) -> Corners:
     xy = table.get_coordinates().drop_duplicates().to_numpy()
     if not len(xy):
         raise VectorError(f"{name} holds no shapes. Draw the corners, and save the layer's edits.")
-    if table.geom_type.str.contains("Polygon").any() and Path(name).suffix.lower() in REWINDING_SUFFIXES:
-        log.warning(
-            "%s may have reversed the order in which the corners were drawn, which swaps ranges and rows. Check the "
-            "plots' size and bearing, and add --transpose if so. Points keep their order.",
-            name,
-        )
+    rings = table.explode().exterior.dropna()
+    may_be_reversed = bool((rings.is_ccw == IS_ANTICLOCKWISE.get(Path(name).suffix.lower())).any())
     crs = table.crs
     # The corners themselves may lie beside a raster that is clipped to the trial.
     if imagery is not None and (len(xy) > 1 or crs is None):
@@ -79,7 +73,7 @@ def read_corners(source: Vectors, imagery: Imagery | None) -> Corners:
     if crs is None or crs.geodetic_crs is None:
         metres_per_unit = crs.axis_info[0].unit_conversion_factor if crs else 1.0
         is_y_down = imagery is not None and imagery.grid.transform.is_identity and xy[:, 1].mean() > 0
-        return Corners(name, xy * metres_per_unit, crs, None, metres_per_unit, is_y_down)
+        return Corners(name, xy * metres_per_unit, crs, None, metres_per_unit, may_be_reversed, is_y_down)
 
     points = gpd.GeoSeries.from_xy(*xy.T, crs=crs)
     longitude, latitude = points.to_crs("EPSG:4326").get_coordinates().iloc[0]
@@ -87,7 +81,7 @@ def read_corners(source: Vectors, imagery: Imagery | None) -> Corners:
         ground_crs = ProjectedCRS(AzimuthalEquidistantConversion(latitude, longitude))
         on_ground = points.to_crs(ground_crs).get_coordinates().to_numpy()
         if np.abs(on_ground).max() < LARGEST_TRIAL_M:
-            return Corners(name, on_ground, crs, ground_crs, 1.0)
+            return Corners(name, on_ground, crs, ground_crs, 1.0, may_be_reversed)
     raise VectorError(
         f"In {crs.name}, the corners in {name} are not within {LARGEST_TRIAL_M // 1000} km of each other on the Earth. "
         "Assign the right CRS, or give --ortho."

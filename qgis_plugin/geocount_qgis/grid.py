@@ -8,6 +8,8 @@ from qgis.core import (
     QgsFillSymbol,
     QgsPalLayerSettings,
     QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
     QgsProcessingOutputDefinition,
     QgsProcessingOutputVectorLayer,
     QgsProcessingParameterFileDestination,
@@ -15,6 +17,7 @@ from qgis.core import (
     QgsTextFormat,
     QgsVectorLayer,
     QgsVectorLayerSimpleLabeling,
+    QgsWkbTypes,
 )
 
 from . import parameters as ask
@@ -34,6 +37,7 @@ PAIRS = {
     "BUFFER": ("BUFFER_ENDS", "BUFFER_SIDES"),
 }
 SMALLEST_LABELLED_MM = 6
+KEEPING_DRAWING_ORDER = ("Memory storage", "GPKG")
 
 
 class Grid(Tool):
@@ -67,7 +71,7 @@ class Grid(Tool):
             ask.switch("NUDGE", "Nudge the grid onto the crop"),
             ask.advanced(ask.number("PLOT_LENGTH", "With one corner: plot length (m)")),
             ask.advanced(ask.number("PLOT_WIDTH", "With one corner: plot width (m)")),
-            ask.advanced(ask.number("ROTATION", "With one corner: crop rows' bearing (° from north)", least=-360)),
+            ask.advanced(ask.number("ROTATION", "Crop rows' bearing (° from north)", least=-360)),
             ask.bands(),
             ask.overwrite("Replace an earlier grid"),
             QgsProcessingParameterFileDestination("OUTPUT", "Grid file", "GeoPackage (*.gpkg)"),
@@ -75,6 +79,18 @@ class Grid(Tool):
 
     def extra_outputs(self) -> list[QgsProcessingOutputDefinition]:
         return [QgsProcessingOutputVectorLayer("PLOTS", "Plots")]
+
+    def prepareAlgorithm(self, given: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> bool:
+        """The program sees only a copy of the corners, and cannot tell which format they came from."""
+        corners = self.whole_layer("CORNERS", given, context)
+        is_polygon = corners and corners.geometryType() == QgsWkbTypes.GeometryType.PolygonGeometry
+        has_bearing = ask.plain_value(self.parameterDefinition("ROTATION"), given, context)
+        if is_polygon and corners.storageType() not in KEEPING_DRAWING_ORDER and not has_bearing:
+            raise QgsProcessingException(
+                f"The format of “{corners.name()}” may have reversed the order of its corners, which would swap ranges "
+                "and rows. Give the crop rows' rough bearing under the advanced parameters, or click four points."
+            )
+        return super().prepareAlgorithm(given, context, feedback)
 
     def options(self, values: Values) -> Values:
         for option, names in PAIRS.items():

@@ -109,6 +109,12 @@ class Tool(QgsProcessingAlgorithm):
             feedback.pushWarning("The output is temporary: QGIS deletes it on closing. Copy it to keep it.")
         return {"OUTPUT": str(out)} | self.results(out, self._values, context)
 
+    def whole_layer(self, name: str, given: Values, context: QgsProcessingContext) -> QgsMapLayer | None:
+        """Also when only its selected features are given."""
+        value = given.get(name)
+        whole = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
+        return self.parameterAsLayer({name: whole}, name, context)
+
     def _value(
         self, field: Parameter, given: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> str | bool:
@@ -123,8 +129,7 @@ class Tool(QgsProcessingAlgorithm):
         source = (self.parameterAsRasterLayer if is_raster else self.parameterAsSource)(given, name, context)
         if source is None:
             raise QgsProcessingException(f"Cannot open the layer for {label}. Choose it again.")
-        whole = given[name].source if isinstance(given[name], QgsProcessingFeatureSourceDefinition) else given[name]
-        self._input_layers.append(self.parameterAsLayer({name: whole}, name, context))
+        self._input_layers.append(self.whole_layer(name, given, context))
         if is_raster:
             self._crs = source.dataProvider().crs()
             return raster_file(source)

@@ -111,6 +111,14 @@ def awkward(archive, program, ortho):
     layout = {"RANGES": 2, "ROWS": 3, "START": 4, "DIRECTION": 1, "SERPENTINE": True, "FIRST_ID": 0, "ID_STEP": 100}
     layout |= {"PLOT_LENGTH": 5, "PLOT_WIDTH": 1.5, "ROTATION": -12.5, "BUFFER_SIDES": 0.1}
     runs["grid"] = run("grid", CORNERS=corner, OUTPUT=here("grid.gpkg"), **layout)
+    sizes = {"RANGES": 2, "ROWS": 3}
+    for name, outline, bearing in (
+        ("scratch_outline", scratch("Polygon", "Outline", [bow_tie]), None),
+        ("geopackage_outline", plots, None),
+        ("shapefile_outline", opened(here("outline.shp"), "Boundary"), None),
+        ("outline_with_bearing", opened(here("outline.shp"), "Boundary"), 0),
+    ):
+        runs[name] = run("grid", CORNERS=outline, ROTATION=bearing, OUTPUT=here(f"{name}.gpkg"), **sizes)
 
     flight.setCrs(QgsCoordinateReferenceSystem("EPSG:23032"))
     count("other_crs")
