@@ -61,7 +61,10 @@ def flight(tmp_path_factory):
 @pytest.fixture(scope="module")
 def adapted(flight):
     ortho, inputs, _ = flight
-    return geocount.adapt(ortho, out=ortho.with_name("crop.safetensors"), **inputs, **QUICK | {"effort": 0.15})
+    with pytest.MonkeyPatch.context() as patch:
+        # The fit is short already, and must be as long on every CPU.
+        patch.setattr("geocount.training.adapt.candidates.FLOAT32_SHARE", 1)
+        return geocount.adapt(ortho, out=ortho.with_name("crop.safetensors"), **inputs, **QUICK | {"effort": 0.15})
 
 
 def count(ortho, adapted, **options):

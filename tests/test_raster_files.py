@@ -14,7 +14,7 @@ from support import REPOSITORY, SHARED, UTM, assert_same_plots, dotted, lattice,
 
 import geocount
 from geocount.errors import RasterError
-from geocount.raster import stacks
+from geocount.raster import files
 from geocount.raster.ortho import as_imagery
 
 RGBA = {"colorinterp": [ColorInterp.red, ColorInterp.green, ColorInterp.blue, ColorInterp.alpha]}
@@ -186,7 +186,7 @@ def test_a_hole_of_zeros_is_a_gap_and_white_mulch_is_not(tmp_path):
 
 
 def test_a_large_png_is_decoded_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(stacks, "LARGEST_SEQUENTIAL_PIXELS", 1000)
+    monkeypatch.setattr(files, "LARGEST_SEQUENTIAL_PIXELS", 1000)
     ortho = geocount.open_ortho(write_raster(tmp_path / "a.png", dotted((192, 240), lattice((192, 240))), driver="PNG"))
     (tmp_path / "a.png").unlink()
     assert_counts_dots(ortho)
