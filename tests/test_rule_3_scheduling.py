@@ -92,20 +92,16 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 
 @needs_gpu
-@pytest.mark.parametrize(("runtime", "from_tiles"), [("torch", 10**9), ("CUDA graph", 1)])
-def test_each_cuda_path_agrees_with_the_plain_network(field, plain, monkeypatch, runtime, from_tiles):
-    monkeypatch.setattr(runners, "COMPILE_FROM_TILES", from_tiles)
+def test_the_cuda_path_agrees_with_the_plain_network(field, plain):
     exact, fast = (field.count(precision=precision, batch_size=3) for precision in ("float32", "auto"))
-    assert fast.run["settings"]["runtime"] == f"cuda, {runtime}, float16"
+    assert fast.run["settings"]["runtime"] == "cuda, torch, float16"
     assert_same_plots(exact, plain, 1e-4)
     assert_same_plots(fast, plain, 0.005, plants=0.1)
 
 
 @needs_gpu
-@pytest.mark.parametrize("from_tiles", [10**9, 1])
-def test_a_gpu_that_runs_out_of_memory_goes_on_with_smaller_batches(trial, clean, monkeypatch, from_tiles):
+def test_a_gpu_that_runs_out_of_memory_goes_on_with_smaller_batches(trial, clean):
     reference = clean(trial, resolution="3mm")
-    monkeypatch.setattr(runners, "COMPILE_FROM_TILES", from_tiles)
     torch.cuda.empty_cache()
     before, room = torch.cuda.memory_stats()["num_ooms"], torch.cuda.memory_reserved() + 200e6
     torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])

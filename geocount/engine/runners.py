@@ -3,13 +3,12 @@
 import pickle
 import threading
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from geocount.engine.captured import CapturedNetwork
 from geocount.engine.compiled import CompiledNetwork
 from geocount.engine.exemplars import ExemplarCrops
 from geocount.errors import ModelError, OptionError
@@ -19,11 +18,10 @@ from geocount.nets.familiarity import Familiarity
 from geocount.nets.tasselnet import TasselNetV4
 from geocount.nets.weights import Model
 
-BATCH_SIZES = {"cpu": 1, "cuda": 32}
-COMPILERS = {"cpu": "OpenVINO", "cuda": "CUDA graph"}
+BATCH_SIZES = {"cpu": 1, "cuda": 64}
 COMPILE_FROM_TILES = 128
 _loading = threading.Lock()
-# For all models: torch captures one graph at a time, and its precision settings are global.
+# For all models, because torch's precision settings are global.
 _using_gpu = threading.Lock()
 # A cluster's client sets these on its workers.
 received_networks: dict[str, bytes] = {}
@@ -70,11 +68,11 @@ class Runner:
         self._compiled = lru_cache(maxsize=4)(self._compile)
 
     def repays_compiling(self, tiles: int) -> bool:
-        return tiles >= COMPILE_FROM_TILES
+        return self.device.type == "cpu" and tiles >= COMPILE_FROM_TILES
 
     def describe(self, compiled: bool) -> str:
         precision = str(self.dtype or torch.float32).removeprefix("torch.")
-        return f"{self.device.type}, {COMPILERS[self.device.type] if compiled else 'torch'}, {precision}"
+        return f"{self.device.type}, {'OpenVINO' if compiled else 'torch'}, {precision}"
 
     def _encode(self, crops: ExemplarCrops | None) -> Exemplars | None:
         """Once for all tiles."""
@@ -84,16 +82,8 @@ class Runner:
         with computing_in(None, self.device):
             return self.network.encode_exemplars(normalise(pixels), sizes_wh)
 
-    def _compile(self, crops: ExemplarCrops | None, batch_size: int) -> CompiledNetwork | CapturedNetwork:
-        exemplars = self.exemplars(crops)
-        if self.device.type == "cpu":
-            return CompiledNetwork(self.network, exemplars, bfloat16=self.dtype is not None)
-        try:
-            return CapturedNetwork(partial(self._maps, exemplars), self.network.config.tile_px, batch_size, self.device)
-        except torch.OutOfMemoryError:
-            if batch_size == 1:
-                raise
-        return self._compile(crops, batch_size // 2)
+    def _compile(self, crops: ExemplarCrops | None) -> CompiledNetwork:
+        return CompiledNetwork(self.network, self.exemplars(crops), bfloat16=self.dtype is not None)
 
     def run(self, tiles: list[np.ndarray], crops: ExemplarCrops | None, batch_size: int, compiled: bool) -> np.ndarray:
         """`Network.maps` of tiles of bytes (y, x, 3)."""
@@ -103,7 +93,7 @@ class Runner:
         np.stack([np.moveaxis(tile, -1, 0) for tile in tiles], out=staged.numpy())
         with self._computing:
             if compiled:
-                finish = self._compiled(crops, batch_size).start(staged)
+                finish = self._compiled(crops).start(staged)
             else:
                 exemplars = self.exemplars(crops)
                 finish = torch.cat([self._run_batch(exemplars, batch) for batch in staged.split(batch_size)]).numpy
@@ -115,15 +105,13 @@ class Runner:
 
     def _run_batch(self, exemplars: Exemplars | None, batch: Tensor) -> Tensor:
         try:
-            return self._maps(exemplars, batch.to(self.device, non_blocking=True)).cpu()
+            with computing_in(self.dtype, self.device):
+                pixels = batch.to(self.device, non_blocking=True).permute(0, 2, 3, 1).contiguous()
+                return self.network.maps(normalise(pixels), exemplars).cpu()
         except torch.OutOfMemoryError:
             if len(batch) == 1:
                 raise
         return torch.cat([self._run_batch(exemplars, half) for half in batch.chunk(2)])
-
-    def _maps(self, exemplars: Exemplars | None, pixels: Tensor) -> Tensor:
-        with computing_in(self.dtype, self.device):
-            return self.network.maps(normalise(pixels.permute(0, 2, 3, 1).contiguous()), exemplars)
 
 
 @lru_cache(maxsize=6)
