@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
@@ -22,6 +23,7 @@ from geocount.engine import runners
 from geocount.errors import GeocountError
 from geocount.nets.weights import find_model
 from geocount.training.adapt.blocks import FOLDS, spatial_blocks
+from geocount.training.adapt.candidates import choose
 from geocount.training.adapt.fitting import Fitter
 from geocount.training.adapt.regions import ClickedFlight, Region
 from geocount.training.simulate import forms, ground
@@ -90,6 +92,19 @@ def test_adapting_learns_what_was_clicked_and_says_by_how_much(flight, adapted):
     assert set(after["evidence"]) == {"cross_validation"}
     assert set(after["flags"]) == {""}
     assert after["label_next"].notna().tolist() == [False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("clicks_by_region", "fast_error", "is_fast_kept"),
+    [([9, 9, 9], 10.4, True), ([9, 9, 9], 11, False), ([27], 9, False), ([14, 13, 0], 10, False), ([27], 7, True)],
+)
+def test_the_faster_network_wins_a_tie_only_across_regions(clicks_by_region, fast_error, is_fast_kept):
+    blocks = [SimpleNamespace(region=region, clicked=clicked) for region, clicked in enumerate(clicks_by_region)]
+    general, fast = (
+        SimpleNamespace(fits=[None] * FOLDS, score=SimpleNamespace(local_error=error, counted=blocks))
+        for error in (10, fast_error)
+    )
+    assert choose([general, fast]) is (fast if is_fast_kept else general)
 
 
 def test_the_interval_follows_the_flight_through_another_encoding_and_a_clip(flight, adapted, tmp_path):

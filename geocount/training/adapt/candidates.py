@@ -86,6 +86,11 @@ def choose(candidates: list[Candidate]) -> Candidate:
     """The one that cross-validates best or, among those that are level, the last, which is the fastest."""
     finished = [candidate for candidate in candidates if len(candidate.fits) == FOLDS]
     least = min(candidate.score.local_error for candidate in finished)
+    general = finished[0].score
+    # Folds that share a region look alike, which hides how much worse the small network does on other ground.
+    regions = {block.region for block in general.counted if block.clicked}
+    if len(regions) < FOLDS and general.local_error <= HOPELESS_RATIO * least:
+        return finished[0]
     return [candidate for candidate in finished if candidate.score.local_error <= (1 + LEVEL_SHARE) * least][-1]
 
 
