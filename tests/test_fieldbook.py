@@ -160,6 +160,11 @@ def test_seeds_and_sown_area_in_text_fields_of_the_plots_give_emergence(dots):
     assert emergence.to_numpy() == pytest.approx([40, 20, np.nan, np.nan], rel=0.01, nan_ok=True)
 
 
+def test_a_sown_area_that_could_be_two_numbers_gives_no_emergence(dots):
+    plots = on_map([(0, 0, 240, 192)], seeds=[400], sown_m2=["9.220"])
+    assert geocount.count(dots, model=stand_in(), plots=plots).plots["emergence_pct"].isna().all()
+
+
 def test_emergence_follows_the_area_counted(tmp_path):
     mask = np.ones((192, 240), bool)
     mask[:60, 200:] = False

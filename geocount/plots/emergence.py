@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from geocount.tables import GROUPED_OR_DECIMAL, column_key
+from geocount.tables import GROUPED_OR_DECIMAL, column_key, is_one_of
 
 # Names such as seed_count are left out, because they also name what is harvested.
 SEED_COLUMNS: tuple[str, ...] = (
@@ -40,7 +40,10 @@ def counted_share(plots: pd.DataFrame, area_m2: np.ndarray) -> np.ndarray:
     """How much of each sown plot its shape covers: less than all where it is buffered."""
     sown_m2 = _numbers(plots, SOWN_AREA_COLUMNS)
     if sown_m2 is None:
-        return np.ones(len(plots))
+        # An area that is written like 7.500 must not pass for an unbuffered plot.
+        given = plots.loc[:, [is_one_of(str(name), SOWN_AREA_COLUMNS) for name in plots]].to_numpy(object)
+        doubtful = [any(GROUPED_OR_DECIMAL.fullmatch(str(cell).strip()) for cell in row) for row in given]
+        return np.where(doubtful, np.nan, 1.0)
     # Coordinates are rounded in files, which must not move an unbuffered plot's emergence.
     return np.where(area_m2 > 0.999 * sown_m2, 1, area_m2 / sown_m2)
 
